@@ -1,0 +1,1 @@
+# The libraries live in the packages below; //osc is the one to depend on.

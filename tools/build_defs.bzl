@@ -1,0 +1,12 @@
+"""C++ rules with this repository's warnings."""
+
+load("@rules_cc//cc:cc_binary.bzl", "cc_binary")
+load("@rules_cc//cc:cc_library.bzl", "cc_library")
+
+_COPTS = ["-Wall", "-Wextra", "-Wconversion", "-Werror"]
+
+def osc_cc_library(name, copts = [], **kwargs):
+    cc_library(name = name, copts = _COPTS + copts, **kwargs)
+
+def osc_cc_binary(name, copts = [], **kwargs):
+    cc_binary(name = name, copts = _COPTS + copts, **kwargs)

@@ -1,0 +1,49 @@
+"""The repositories that wrap libraries installed on the host."""
+
+load(":pkg_config.bzl", "pkg_config")
+
+_ABSEIL = [
+    "btree",
+    "cleanup",
+    "cord",
+    "core_headers",
+    "flags",
+    "flags_config",
+    "flags_parse",
+    "flags_usage",
+    "flat_hash_map",
+    "flat_hash_set",
+    "function_ref",
+    "hash",
+    "inlined_vector",
+    "status",
+    "statusor",
+    "str_format",
+    "strings",
+    "time",
+]
+
+# Stand-in module under tools/modules -> its targets -> their pkg-config packages.
+STAND_INS = {
+    "abseil-cpp": {name: ["absl_" + name] for name in _ABSEIL},
+    "google_benchmark": {"benchmark": ["benchmark"]},
+    "googletest": {"gtest": ["gmock"], "gtest_main": ["gmock_main"]},
+    "highway": {"hwy": ["libhwy"]},
+    "protobuf": {"protobuf": ["protobuf"]},
+}
+
+def system_repositories(name = None):
+    """Declares the repositories. Bazel looks for a library only when a target needs it.
+
+    Args:
+      name: Unused.
+    """
+    for library in ["hwloc", "pmix"]:
+        pkg_config(name = library, libs = {library: [library]})
+    for module, libs in STAND_INS.items():
+        pkg_config(name = "system_" + module, libs = libs)
+
+def _system_impl(_):
+    system_repositories()
+
+system = module_extension(implementation = _system_impl)

@@ -1,0 +1,8 @@
+[alias(
+    name = name,
+    actual = "@system//:" + name,
+    visibility = ["//visibility:public"],
+) for name in [
+    "status",
+    "statusor",
+]]

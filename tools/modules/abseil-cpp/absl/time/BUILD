@@ -1,0 +1,7 @@
+[alias(
+    name = name,
+    actual = "@system//:" + name,
+    visibility = ["//visibility:public"],
+) for name in [
+    "time",
+]]

@@ -1,0 +1,55 @@
+// A shape repeated some number of times, and the loops that move data through one. A `position`
+// counts bytes of data in the shape's order, so a transfer can go in pieces. No loop allocates.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "transport/layout/shape.h"
+
+namespace osc::transport {
+
+// Refers to its shape, which must outlive it.
+struct Pattern {
+  // One run of `size` bytes at offset 0.
+  static Pattern Bytes(uint64_t size) { return {.size = size, .end = static_cast<int64_t>(size)}; }
+  // Refuses a size or a bound that does not fit in int64_t.
+  static absl::StatusOr<Pattern> Of(const Shape& shape, uint64_t count);
+
+  bool contiguous() const { return shape == nullptr; }
+
+  // Null if the data is the one run [begin, end).
+  const Shape* shape = nullptr;
+  uint64_t count = 1;
+  // Bytes of data, which lie in [begin, end) from the base address.
+  uint64_t size = 0;
+  int64_t begin = 0;
+  int64_t end = 0;
+};
+
+// `count` runs of `length` bytes. Run i is at `offset + i * stride`, or at `offset + offsets[i]`
+// where that list is given.
+struct Sweep {
+  int64_t offset;
+  uint64_t length;
+  uint64_t count;
+  int64_t stride;
+  const int64_t* offsets;
+};
+
+// Visits the data in [position, position + size), in order, in as few sweeps as it can.
+void ForEachSweep(const Pattern& pattern, uint64_t position, uint64_t size,
+                  absl::FunctionRef<void(const Sweep&)> visit);
+
+// A base may be null when the offsets are addresses (MPI_BOTTOM).
+void Pack(const Pattern& pattern, const std::byte* base, uint64_t position,
+          std::span<std::byte> packed);
+void Unpack(const Pattern& pattern, std::byte* base, uint64_t position,
+            std::span<const std::byte> packed);
+// Copies `from.size` bytes, which must not exceed `to.size`.
+void Copy(const Pattern& to, std::byte* to_base, const Pattern& from, const std::byte* from_base);
+
+}  // namespace osc::transport

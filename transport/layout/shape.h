@@ -1,0 +1,78 @@
+// A pattern of bytes in memory, normalised once: a list of runs, repeated under nested strides.
+//
+//   OSC_ASSIGN_OR_RETURN(Shape column, Shape::Strided(rows, 1, row_bytes, Shape::Bytes(8)));
+//   OSC_ASSIGN_OR_RETURN(Pattern one_column, Pattern::Of(column, 1));
+//   Pack(one_column, matrix, /*position=*/0, packed);
+//
+// Offsets, strides and extents are in bytes and follow MPI's type maps: order is kept, and they
+// may be negative.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+
+namespace osc::transport {
+
+// Immutable, cheap to copy, and safe to share between threads.
+class Shape {
+ public:
+  // Past these limits a constructor or Decode refuses, before it spends the time or memory.
+  static constexpr size_t kMaxRuns = size_t{1} << 26;
+  static constexpr size_t kMaxDimensions = 64;
+  static constexpr size_t kMaxEncodedSize = 16 * (kMaxRuns + kMaxDimensions + 4);
+
+  // `count` repetitions of `*shape`, one extent apart, starting at `offset`.
+  struct Block {
+    int64_t offset;
+    uint64_t count;
+    const Shape* shape;
+  };
+
+  // Allocates nothing.
+  static Shape Bytes(uint64_t size);
+  static absl::StatusOr<Shape> Strided(uint64_t count, uint64_t block_count, int64_t stride,
+                                       const Shape& inner);
+  static absl::StatusOr<Shape> Blocks(std::span<const Block> blocks);
+  absl::StatusOr<Shape> Resized(int64_t lower_bound, int64_t extent) const;
+
+  // Bytes of data.
+  uint64_t size() const { return size_; }
+  int64_t lower_bound() const { return lower_bound_; }
+  // The distance between repetitions.
+  int64_t extent() const { return extent_; }
+  // The data lies in [data_begin, data_end). Both are 0 if there is none.
+  int64_t data_begin() const { return data_begin_; }
+  int64_t data_end() const { return data_end_; }
+  // The data is one run.
+  bool contiguous() const { return details_ == nullptr; }
+
+  // For a shape that is not contiguous: equal only between shapes with the same runs and strides
+  // (Resized keeps it), and never reused in this process. Encode covers just those; the extent
+  // travels apart, and Decode's result has the extent of its data.
+  uint64_t id() const;
+  std::string Encode() const;
+  // Checks everything: the bytes come from the network.
+  static absl::StatusOr<Shape> Decode(std::span<const std::byte> encoded);
+
+  // The greatest common divisor of the run lengths.
+  uint64_t granule() const;
+
+  struct Details;
+  const Details* details() const { return details_.get(); }
+
+ private:
+  uint64_t size_ = 0;
+  int64_t lower_bound_ = 0;
+  int64_t extent_ = 0;
+  int64_t data_begin_ = 0;
+  int64_t data_end_ = 0;
+  std::shared_ptr<const Details> details_;
+};
+
+}  // namespace osc::transport
