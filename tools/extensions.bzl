@@ -1,5 +1,6 @@
 """The repositories that wrap libraries installed on the host."""
 
+load(":mpi.bzl", "mpi")
 load(":pkg_config.bzl", "pkg_config")
 
 _ABSEIL = [
@@ -40,6 +41,9 @@ def system_repositories(name = None):
     """
     for library in ["hwloc", "pmix"]:
         pkg_config(name = library, libs = {library: [library]})
+    mpi(name = "mpi", wrapper = "mpicc", follows_mpicc = True)
+    for library in ["mpich", "openmpi"]:
+        mpi(name = library, wrapper = "mpicc." + library)
     for module, libs in STAND_INS.items():
         pkg_config(name = "system_" + module, libs = libs)
 
