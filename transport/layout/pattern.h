@@ -17,7 +17,17 @@ struct Pattern {
   // One run of `size` bytes at offset 0.
   static Pattern Bytes(uint64_t size) { return {.size = size, .end = static_cast<int64_t>(size)}; }
   // Refuses a size or a bound that does not fit in int64_t.
-  static absl::StatusOr<Pattern> Of(const Shape& shape, uint64_t count);
+  static absl::StatusOr<Pattern> Of(const Shape& shape, uint64_t count) {
+    int64_t size = 0;
+    int64_t end = 0;
+    if (shape.contiguous() &&
+        (count == 1 || shape.extent() == static_cast<int64_t>(shape.size())) &&
+        !__builtin_mul_overflow(shape.size(), count, &size) && size != 0 &&
+        !__builtin_add_overflow(shape.data_begin(), size, &end)) [[likely]] {
+      return Pattern{.size = static_cast<uint64_t>(size), .begin = shape.data_begin(), .end = end};
+    }
+    return OfScattered(shape, count);
+  }
 
   bool contiguous() const { return shape == nullptr; }
 
@@ -28,7 +38,17 @@ struct Pattern {
   uint64_t size = 0;
   int64_t begin = 0;
   int64_t end = 0;
+
+ private:
+  static absl::StatusOr<Pattern> OfScattered(const Shape& shape, uint64_t count);
 };
+
+// `base + offset`, which is defined for a null base too.
+template <typename Byte>
+Byte* Displace(Byte* base, int64_t offset) {
+  return reinterpret_cast<Byte*>(reinterpret_cast<uintptr_t>(base) +
+                                 static_cast<uintptr_t>(offset));
+}
 
 // `count` runs of `length` bytes. Run i is at `offset + i * stride`, or at `offset + offsets[i]`
 // where that list is given.
@@ -40,6 +60,32 @@ struct Sweep {
   const int64_t* offsets;
 };
 
+template <typename Byte>
+struct StridedRuns {
+  Byte* operator()(uint64_t i) const { return first + static_cast<int64_t>(i) * stride; }
+  Byte* first;
+  int64_t stride;
+};
+
+template <typename Byte>
+struct ListedRuns {
+  Byte* operator()(uint64_t i) const { return Displace(origin, offsets[i]); }
+  Byte* origin;
+  const int64_t* offsets;
+};
+
+// Calls `use` with a function from i to the address of the sweep's run i, so that a loop over the
+// runs is compiled once for strides and once for lists.
+template <typename Byte, typename Use>
+[[gnu::always_inline]] inline void WithAddresses(const Sweep& sweep, Byte* base, Use use) {
+  Byte* const first = Displace(base, sweep.offset);
+  if (sweep.offsets != nullptr) {
+    use(ListedRuns<Byte>{first, sweep.offsets});
+  } else {
+    use(StridedRuns<Byte>{first, sweep.stride});
+  }
+}
+
 // Visits the data in [position, position + size), in order, in as few sweeps as it can.
 void ForEachSweep(const Pattern& pattern, uint64_t position, uint64_t size,
                   absl::FunctionRef<void(const Sweep&)> visit);
@@ -49,6 +95,7 @@ void Pack(const Pattern& pattern, const std::byte* base, uint64_t position,
           std::span<std::byte> packed);
 void Unpack(const Pattern& pattern, std::byte* base, uint64_t position,
             std::span<const std::byte> packed);
+void Unpack(const Sweep& sweep, std::byte* base, const std::byte* packed);
 // Copies `from.size` bytes, which must not exceed `to.size`.
 void Copy(const Pattern& to, std::byte* to_base, const Pattern& from, const std::byte* from_base);
 

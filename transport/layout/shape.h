@@ -14,7 +14,6 @@
 #include <span>
 #include <string>
 
-#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 
 namespace osc::transport {
@@ -35,10 +34,17 @@ class Shape {
   };
 
   // Allocates nothing.
-  static Shape Bytes(uint64_t size);
+  static Shape Bytes(uint64_t size) {
+    Shape shape;
+    shape.size_ = size;
+    shape.extent_ = shape.data_end_ = static_cast<int64_t>(size);
+    return shape;
+  }
+  // `count` blocks, `stride` bytes apart, each of `block_count` repetitions of `inner`.
   static absl::StatusOr<Shape> Strided(uint64_t count, uint64_t block_count, int64_t stride,
                                        const Shape& inner);
   static absl::StatusOr<Shape> Blocks(std::span<const Block> blocks);
+  // Like MPI's markers, these bounds outrank those of plain data in any shape built on this one.
   absl::StatusOr<Shape> Resized(int64_t lower_bound, int64_t extent) const;
 
   // Bytes of data.
@@ -67,11 +73,19 @@ class Shape {
   const Details* details() const { return details_.get(); }
 
  private:
+  class Bounds;
+
+  // Normalises `details`. The bounds are those of the data.
+  static absl::StatusOr<Shape> Make(Details details);
+  // `count` copies of `block`, `stride` bytes apart.
+  static absl::StatusOr<Shape> Repeat(const Block& block, uint64_t count, int64_t stride);
+
   uint64_t size_ = 0;
   int64_t lower_bound_ = 0;
   int64_t extent_ = 0;
   int64_t data_begin_ = 0;
   int64_t data_end_ = 0;
+  bool resized_ = false;
   std::shared_ptr<const Details> details_;
 };
 

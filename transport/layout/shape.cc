@@ -1,0 +1,227 @@
+#include "transport/layout/shape.h"
+
+#include <algorithm>
+#include <atomic>
+#include <numeric>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "transport/error.h"
+#include "transport/layout/cursor.h"
+#include "transport/layout/details.h"
+#include "transport/layout/pattern.h"
+
+namespace osc::transport {
+namespace {
+
+using Details = Shape::Details;
+
+absl::Status Overflow() {
+  return Error(ErrorClass::kType, "the layout's size or bounds overflow 64 bits");
+}
+
+uint64_t CommonLength(const Details& details) {
+  for (size_t run = 1; run < details.runs(); ++run) {
+    if (details.length(run) != details.length(0)) return 0;
+  }
+  return details.length(0);
+}
+
+// The dimensions that generate `offsets` from the first one, if there are such.
+std::optional<std::vector<Dimension>> AsGrid(std::span<const int64_t> offsets) {
+  std::vector<Dimension> grid;
+  for (size_t step = 1; step < offsets.size(); step *= grid.back().count) {
+    const size_t points = offsets.size() / step;
+    const auto gap_before = [&](size_t i) { return offsets[i * step] - offsets[(i - 1) * step]; };
+    const int64_t stride = gap_before(1);
+    size_t count = 2;
+    while (count < points && gap_before(count) == stride) ++count;
+    if (points % count != 0) return std::nullopt;
+    for (size_t i = count; i < points; ++i) {
+      if (i % count != 0 && gap_before(i) != stride) return std::nullopt;
+    }
+    grid.push_back({count, stride});
+  }
+  return grid;
+}
+
+void Normalise(Details& details) {
+  std::vector<Dimension> dimensions = std::exchange(details.dimensions, {});
+  if (CommonLength(details) != 0) {
+    if (const auto grid = AsGrid(details.offsets)) {
+      dimensions.insert(dimensions.begin(), grid->begin(), grid->end());
+      details.offsets = std::vector{details.offsets[0]};
+      details.positions = std::vector<uint64_t>{0, details.length(0)};
+    }
+  }
+  for (const Dimension& next : dimensions) {
+    if (next.count == 1) continue;
+    if (details.dimensions.empty() && details.runs() == 1 &&
+        next.stride == static_cast<int64_t>(details.length(0))) {
+      details.positions[1] *= next.count;
+    } else if (!details.dimensions.empty() && details.dimensions.back().ContinuesAt(next.stride)) {
+      details.dimensions.back().count *= next.count;
+    } else {
+      details.dimensions.push_back(next);
+    }
+  }
+  details.common_length = CommonLength(details);
+  details.granule = 0;
+  for (size_t run = 0; run < details.runs(); ++run) {
+    details.granule = std::gcd(details.granule, details.length(run));
+  }
+}
+
+// The distance between `blocks`, if they differ in nothing else and it is constant.
+std::optional<int64_t> CommonStride(std::span<const Shape::Block> blocks) {
+  const Wide stride = blocks.size() == 1 ? 0 : Wide{blocks[1].offset} - blocks[0].offset;
+  for (size_t i = 1; i < blocks.size(); ++i) {
+    if (blocks[i].shape != blocks[0].shape || blocks[i].count != blocks[0].count ||
+        Wide{blocks[i].offset} - blocks[i - 1].offset != stride) {
+      return std::nullopt;
+    }
+  }
+  return Fits(stride) ? std::optional(static_cast<int64_t>(stride)) : std::nullopt;
+}
+
+// Refuses `blocks` unless their runs can be listed.
+absl::Status CheckListable(std::span<const Shape::Block> blocks) {
+  Wide size = 0;
+  Wide runs = 0;
+  for (const Shape::Block& block : blocks) {
+    const absl::StatusOr<Pattern> pattern = Pattern::Of(*block.shape, block.count);
+    if (!pattern.ok()) return Overflow();
+    if (pattern->size == 0) continue;
+    size += pattern->size;
+    const Reach data = {Wide{block.offset} + pattern->begin, Wide{block.offset} + pattern->end};
+    if (!Fits(size) || !data.fits()) return Overflow();
+    runs += Cursor(*pattern, 0).total_runs();
+  }
+  if (runs <= Shape::kMaxRuns) return absl::OkStatus();
+  return Error(ErrorClass::kType,
+               absl::StrCat("the layout has more than ", Shape::kMaxRuns, " irregular runs"));
+}
+
+}  // namespace
+
+// The bounds that resized parts give to a whole, as MPI's lower and upper markers do.
+class Shape::Bounds {
+ public:
+  [[nodiscard]] bool Add(const Block& block, uint64_t count, int64_t stride) {
+    const Shape& part = *block.shape;
+    if (!part.resized_ || block.count == 0) return true;
+    const Wide begin = Wide{block.offset} + part.lower_bound_;
+    Reach reach = {begin, begin + part.extent_};
+    if (block.count > kMaxCount || !reach.Repeat(block.count, part.extent_) ||
+        !reach.Repeat(count, stride)) {
+      return false;
+    }
+    reach_ = marked_ ? Reach{std::min(reach_.begin, reach.begin), std::max(reach_.end, reach.end)}
+                     : reach;
+    marked_ = true;
+    return reach_.fits();
+  }
+
+  absl::StatusOr<Shape> ApplyTo(absl::StatusOr<Shape> shape) const {
+    if (!shape.ok() || !marked_) return shape;
+    return shape->Resized(static_cast<int64_t>(reach_.begin),
+                          static_cast<int64_t>(reach_.end - reach_.begin));
+  }
+
+ private:
+  bool marked_ = false;
+  Reach reach_ = {};
+};
+
+absl::StatusOr<Shape> Shape::Make(Details details) {
+  if (details.runs() == 0) return Shape();
+  Reach data = {details.offsets[0], details.offsets[0]};
+  for (size_t run = 0; run < details.runs(); ++run) {
+    data.begin = std::min<Wide>(data.begin, details.offsets[run]);
+    data.end = std::max(data.end, Wide{details.offsets[run]} + details.length(run));
+  }
+  if (!data.fits()) return Overflow();
+  auto size = static_cast<int64_t>(details.positions.back());
+  for (const Dimension& dimension : details.dimensions) {
+    if (__builtin_mul_overflow(size, dimension.count, &size) ||
+        !data.Repeat(dimension.count, dimension.stride)) {
+      return Overflow();
+    }
+  }
+
+  Shape shape;
+  shape.size_ = static_cast<uint64_t>(size);
+  shape.lower_bound_ = shape.data_begin_ = static_cast<int64_t>(data.begin);
+  shape.data_end_ = static_cast<int64_t>(data.end);
+  shape.extent_ = shape.data_end_ - shape.data_begin_;
+  // Every dimension that is left at least doubles the size, so there are under kMaxDimensions.
+  Normalise(details);
+  if (details.runs() > 1 || !details.dimensions.empty()) {
+    static std::atomic<uint64_t> next_id = 1;
+    details.id = next_id.fetch_add(1, std::memory_order_relaxed);
+    shape.details_ = std::make_shared<const Details>(std::move(details));
+  }
+  return shape;
+}
+
+absl::StatusOr<Shape> Shape::Repeat(const Block& block, uint64_t count, int64_t stride) {
+  if (count == 0 || block.count == 0) return Shape();
+  const Shape& inner = *block.shape;
+  Bounds bounds;
+  if (count > kMaxCount || inner.size_ > kMaxCount || !bounds.Add(block, count, stride)) {
+    return Overflow();
+  }
+  Details details;
+  if (!inner.contiguous()) {
+    details = *inner.details_;
+  } else if (inner.size_ != 0) {
+    details.AddRun(inner.data_begin_, inner.size_);
+  }
+  for (int64_t& offset : details.offsets) {
+    if (__builtin_add_overflow(offset, block.offset, &offset)) return Overflow();
+  }
+  details.dimensions.push_back({block.count, inner.extent_});
+  details.dimensions.push_back({count, stride});
+  return bounds.ApplyTo(Make(std::move(details)));
+}
+
+absl::StatusOr<Shape> Shape::Strided(uint64_t count, uint64_t block_count, int64_t stride,
+                                     const Shape& inner) {
+  return Repeat({0, block_count, &inner}, count, stride);
+}
+
+absl::StatusOr<Shape> Shape::Blocks(std::span<const Block> blocks) {
+  if (blocks.empty()) return Shape();
+  if (const std::optional<int64_t> stride = CommonStride(blocks)) {
+    return Repeat(blocks[0], blocks.size(), *stride);
+  }
+  OSC_RETURN_IF_ERROR(CheckListable(blocks));
+  Bounds bounds;
+  Details details;
+  for (const Block& block : blocks) {
+    if (!bounds.Add(block, 1, 0)) return Overflow();
+    OSC_ASSIGN_OR_RETURN(const Pattern pattern, Pattern::Of(*block.shape, block.count));
+    if (pattern.size == 0) continue;
+    Cursor(pattern, 0).ForEachRun(pattern.size, [&](int64_t offset, uint64_t length) {
+      details.AddRun(block.offset + offset, length);
+    });
+  }
+  return bounds.ApplyTo(Make(std::move(details)));
+}
+
+absl::StatusOr<Shape> Shape::Resized(int64_t lower_bound, int64_t extent) const {
+  if (size_ > kMaxCount || !Fits(Wide{lower_bound} + extent)) return Overflow();
+  Shape shape = *this;
+  shape.lower_bound_ = lower_bound;
+  shape.extent_ = extent;
+  shape.resized_ = true;
+  return shape;
+}
+
+uint64_t Shape::id() const { return contiguous() ? 0 : details_->id; }
+
+uint64_t Shape::granule() const { return contiguous() ? size_ : details_->granule; }
+
+}  // namespace osc::transport
