@@ -1,0 +1,46 @@
+load("//tools:build_defs.bzl", "osc_cc_library")
+
+osc_cc_library(
+    name = "element",
+    srcs = ["element.cc"],
+    hdrs = [
+        "element.h",
+        "element_of.h",
+        "half.h",
+    ],
+    visibility = ["//:__subpackages__"],
+)
+
+osc_cc_library(
+    name = "vector_kernels",
+    srcs = ["vector_kernels.cc"],
+    hdrs = [
+        "operators.h",
+        "vector_kernels.h",
+    ],
+    copts = [
+        # Fused multiply-add would make results depend on the instruction set.
+        "-ffp-contract=off",
+        # For `#pragma omp simd`; it links nothing.
+        "-fopenmp-simd",
+    ],
+    # Highway has the file include itself once for each instruction set.
+    textual_hdrs = ["vector_kernels.cc"],
+    deps = [
+        ":element",
+        "@highway//:hwy",
+    ],
+)
+
+osc_cc_library(
+    name = "kernels",
+    srcs = ["kernels.cc"],
+    hdrs = ["kernels.h"],
+    copts = ["-ffp-contract=off"],
+    visibility = ["//:__subpackages__"],
+    deps = [
+        ":element",
+        ":vector_kernels",
+        "//transport/layout",
+    ],
+)

@@ -1,0 +1,61 @@
+#include "accumulate/kernels.h"
+
+#include <cstdint>
+
+#include "accumulate/vector_kernels.h"
+
+namespace osc::accumulate {
+namespace {
+
+using transport::Sweep;
+using transport::WithAddresses;
+
+// Runs of more elements than this repay a call to a vector kernel.
+constexpr size_t kShortRun = 7;
+
+template <Op kOp, typename T>
+struct ShortRuns {
+  static void Run(std::byte* base, const Sweep& sweep, const std::byte* packed) {
+    WithAddresses(sweep, base, [packed, length = sweep.length, count = sweep.count](auto run) {
+      if (length == sizeof(T)) {
+#pragma GCC unroll 2
+        for (uint64_t i = 0; i < count; ++i) Combine<kOp, T>(run(i), packed + i * sizeof(T));
+      } else {
+        for (uint64_t i = 0; i < count; ++i)
+          CombineEach<kOp, T>(run(i), packed + i * length, length);
+      }
+    });
+  }
+};
+
+template <typename T>
+struct ShortRuns<Op::kNoOp, T> {
+  static void Run(std::byte* /*base*/, const Sweep& /*sweep*/, const std::byte* /*packed*/) {}
+};
+
+template <typename T>
+struct ShortRuns<Op::kReplace, T> {
+  static void Run(std::byte* base, const Sweep& sweep, const std::byte* packed) {
+    transport::Unpack(sweep, base, packed);
+  }
+};
+
+}  // namespace
+
+void Reduce(Op op, ElementType type, std::byte* target, const std::byte* source, size_t elements) {
+  FindVectorKernel(op, type)(target, source, elements * SizeOf(type));
+}
+
+void ReduceSweep(Op op, ElementType type, std::byte* base, const Sweep& sweep,
+                 const std::byte* packed) {
+  if (sweep.length <= kShortRun * SizeOf(type) || op == Op::kReplace || op == Op::kNoOp) {
+    return KernelTable<ShortRuns>::Find(op, type)(base, sweep, packed);
+  }
+  const VectorKernel kernel = FindVectorKernel(op, type);
+  WithAddresses(sweep, base, [&](auto run) {
+    for (uint64_t i = 0; i < sweep.count; ++i)
+      kernel(run(i), packed + i * sweep.length, sweep.length);
+  });
+}
+
+}  // namespace osc::accumulate
