@@ -1,0 +1,3 @@
+#!/bin/sh
+# Lets a test be a command line.
+exec "$@"
