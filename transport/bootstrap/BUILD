@@ -21,7 +21,10 @@ osc_cc_library(
     name = "oscrun_protocol",
     srcs = ["oscrun_protocol.cc"],
     hdrs = ["oscrun_protocol.h"],
-    visibility = ["//tools:__subpackages__"],
+    visibility = [
+        "//tools:__subpackages__",
+        "//transport/testing:__pkg__",
+    ],
 )
 
 osc_cc_library(
