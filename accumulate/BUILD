@@ -1,4 +1,4 @@
-load("//tools:build_defs.bzl", "osc_cc_library")
+load("//tools:build_defs.bzl", "osc_cc_library", "osc_cc_test")
 
 osc_cc_library(
     name = "element",
@@ -42,5 +42,17 @@ osc_cc_library(
         ":element",
         ":vector_kernels",
         "//transport/layout",
+    ],
+)
+
+osc_cc_test(
+    name = "kernels_test",
+    srcs = ["kernels_test.cc"],
+    deps = [
+        ":kernels",
+        ":vector_kernels",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
+        "@highway//:hwy",
     ],
 )

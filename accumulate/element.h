@@ -64,12 +64,16 @@ struct Located {
   Location location;
 };
 
-constexpr size_t SizeOf(ElementType type) {
-  constexpr std::array<uint8_t, kElementTypeCount> kSizes = {
-      1, 1, 1, 1, 2, 2, 4, 4, 8, 8, 2, 2, 4, 8, sizeof(long double), 8, 16,
-      2 * sizeof(long double), 8, 8, 16, 8, 16, sizeof(Located<long double>), 8, 16};
-  return kSizes[static_cast<size_t>(type)];
-}
+// clang-format off
+inline constexpr std::array<uint8_t, kElementTypeCount> kElementSizes = {
+    1, 1, 1, 1, 2, 2, 4, 4, 8, 8,                         // Byte, bool and integers.
+    2, 2, 4, 8, sizeof(long double),                      // Real.
+    8, 16, 2 * sizeof(long double),                       // Complex.
+    8, 8, 16, 8, 16, sizeof(Located<long double>), 8, 16  // Located.
+};
+// clang-format on
+
+constexpr size_t SizeOf(ElementType type) { return kElementSizes[static_cast<size_t>(type)]; }
 
 constexpr bool IsInteger(ElementType type) {
   return type >= ElementType::kInt8 && type <= ElementType::kUint64;

@@ -26,13 +26,15 @@ using Types =
                Located<float, float>, Located<double, double>>;
 static_assert(std::tuple_size_v<Types> == kElementTypeCount);
 
+template <typename T>
+concept Integer = std::is_integral_v<T> && !std::is_same_v<T, bool>;
+
 // Whether two types have one representation, as long and long long may.
 template <typename A, typename B>
-inline constexpr bool kAlike = std::is_same_v<A, B> ||
-                               (std::is_integral_v<A> && std::is_integral_v<B> &&
-                                !std::is_same_v<A, bool> && !std::is_same_v<B, bool> &&
-                                sizeof(A) == sizeof(B) &&
-                                std::is_signed_v<A> == std::is_signed_v<B>);
+inline constexpr bool kAlike = std::is_same_v<A, B>;
+template <Integer A, Integer B>
+inline constexpr bool kAlike<A, B> = (sizeof(A) == sizeof(B) &&
+                                      std::is_signed_v<A> == std::is_signed_v<B>);
 template <typename A, typename LocationA, typename B, typename LocationB>
 inline constexpr bool kAlike<Located<A, LocationA>, Located<B, LocationB>> =
     (kAlike<A, B> && kAlike<LocationA, LocationB>);

@@ -16,11 +16,12 @@ struct Float16 {
 
   constexpr explicit operator float() const {
     const uint32_t magnitude = bits & 0x7fffU;
-    uint32_t wide = (magnitude << kDroppedBits) + kBiasGap;
-    if (magnitude >= kInfinity) wide += kBiasGap;
-    if (magnitude < kSmallestNormal) {
-      wide = std::bit_cast<uint32_t>(static_cast<float>(magnitude) * 0x1p-24F);
-    }
+    const uint32_t normal =
+        (magnitude << kDroppedBits) + (magnitude < kInfinity ? kBiasGap : 2 * kBiasGap);
+    // Selected by a mask, because a branch around the multiplication would not vectorise.
+    const uint32_t subnormal = std::bit_cast<uint32_t>(static_cast<float>(bits & 0x3ff) * 0x1p-24F);
+    const uint32_t is_subnormal = -static_cast<uint32_t>(magnitude < kSmallestNormal);
+    const uint32_t wide = (subnormal & is_subnormal) | (normal & ~is_subnormal);
     return std::bit_cast<float>(wide | (bits & 0x8000U) << 16);
   }
 

@@ -1,4 +1,4 @@
-load("//tools:build_defs.bzl", "osc_cc_library")
+load("//tools:build_defs.bzl", "osc_cc_library", "osc_cc_test")
 
 osc_cc_library(
     name = "layout",
@@ -11,5 +11,17 @@ osc_cc_library(
         "//transport/layout",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",
+    ],
+)
+
+osc_cc_test(
+    name = "layout_test",
+    srcs = ["layout_test.cc"],
+    deps = [
+        ":layout",
+        "//transport:error",
+        "//transport/layout",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
     ],
 )

@@ -2,6 +2,7 @@
 
 load("@rules_cc//cc:cc_binary.bzl", "cc_binary")
 load("@rules_cc//cc:cc_library.bzl", "cc_library")
+load("@rules_cc//cc:cc_test.bzl", "cc_test")
 
 _COPTS = ["-Wall", "-Wextra", "-Wconversion", "-Werror"]
 
@@ -10,3 +11,6 @@ def osc_cc_library(name, copts = [], **kwargs):
 
 def osc_cc_binary(name, copts = [], **kwargs):
     cc_binary(name = name, copts = _COPTS + copts, **kwargs)
+
+def osc_cc_test(name, copts = [], size = "small", **kwargs):
+    cc_test(name = name, copts = _COPTS + copts, size = size, **kwargs)

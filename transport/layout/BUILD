@@ -1,4 +1,4 @@
-load("//tools:build_defs.bzl", "osc_cc_library")
+load("//tools:build_defs.bzl", "osc_cc_library", "osc_cc_test")
 
 osc_cc_library(
     name = "layout",
@@ -20,5 +20,16 @@ osc_cc_library(
         "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",
+    ],
+)
+
+osc_cc_test(
+    name = "layout_test",
+    srcs = ["layout_test.cc"],
+    deps = [
+        ":layout",
+        "//transport:error",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
     ],
 )
