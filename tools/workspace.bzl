@@ -12,7 +12,11 @@ _stub = repository_rule(
 )
 
 def osc_dependencies(name = None):
-    """Declares the repositories. Paths are relative to the main repository."""
+    """Declares the repositories. Paths are relative to the main repository.
+
+    Args:
+      name: Unused.
+    """
     system_repositories()
     for repo in STAND_INS:
         native.local_repository(name = repo, path = "tools/modules/" + repo, repo_mapping = {"@system": "@system_" + repo})
