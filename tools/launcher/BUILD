@@ -1,4 +1,5 @@
-load("//tools:build_defs.bzl", "osc_cc_library")
+load("@rules_shell//shell:sh_test.bzl", "sh_test")
+load("//tools:build_defs.bzl", "osc_cc_binary", "osc_cc_library")
 
 osc_cc_library(
     name = "launcher",
@@ -25,5 +26,30 @@ osc_cc_library(
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",
         "@hwloc",
+    ],
+)
+
+osc_cc_binary(
+    name = "sample_cases",
+    testonly = True,
+    srcs = ["sample_cases.cc"],
+    deps = [
+        "//tools:osc_test_main",
+        "//transport/bootstrap",
+        "@googletest//:gtest",
+    ],
+)
+
+sh_test(
+    name = "oscrun_test",
+    size = "small",
+    srcs = ["oscrun_test.sh"],
+    args = [
+        "$(rootpath //tools:oscrun)",
+        "$(rootpath :sample_cases)",
+    ],
+    data = [
+        ":sample_cases",
+        "//tools:oscrun",
     ],
 )

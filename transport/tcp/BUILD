@@ -1,4 +1,4 @@
-load("//tools:build_defs.bzl", "osc_cc_library")
+load("//tools:build_defs.bzl", "osc_cc_library", "osc_cc_test")
 
 osc_cc_library(
     name = "tcp",
@@ -39,5 +39,16 @@ osc_cc_library(
         "//transport:settings",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",
+    ],
+)
+
+osc_cc_test(
+    name = "tcp_test",
+    srcs = ["tcp_test.cc"],
+    deps = [
+        ":connector",
+        ":tcp",
+        "//transport/testing:node",
+        "@googletest//:gtest_main",
     ],
 )
