@@ -23,7 +23,7 @@ namespace {
 namespace hn = hwy::HWY_NAMESPACE;
 
 constexpr size_t kNarrowBlock = 16;
-constexpr size_t kWideBlock = 128;
+constexpr size_t kWideBlock = HWY_MAX(32, HWY_MIN(HWY_MAX_BYTES, 64));
 constexpr size_t kCacheLine = 64;
 // Below this many bytes, reaching a cache line's start costs more than it saves.
 constexpr size_t kWorthAligning = 2048;
@@ -55,6 +55,7 @@ HWY_INLINE void CombineFloat16Block(std::byte* target, const std::byte* source) 
 template <Op kOp, typename T, size_t kBytes>
 HWY_INLINE size_t CombineBlocks(std::byte* HWY_RESTRICT target,
                                 const std::byte* HWY_RESTRICT source, size_t at, size_t end) {
+#pragma GCC unroll 2
   for (; end - at >= kBytes; at += kBytes) {
     if constexpr (kConvertsFloat16 && std::is_same_v<T, Float16> &&
                   (kOp == Op::kSum || kOp == Op::kProduct)) {

@@ -5,7 +5,14 @@
 
 namespace osc::transport {
 
-Cursor::Cursor(const Pattern& pattern, uint64_t position) {
+uint64_t CountRuns(const Pattern& pattern) {
+  if (pattern.contiguous()) return 1;
+  const Shape::Details* const details = pattern.shape->details();
+  if (details == nullptr) return pattern.count;
+  return pattern.size / details->positions.back() * details->runs();
+}
+
+Cursor::Cursor(const Pattern& pattern, uint64_t position, Runs runs) {
   if (pattern.contiguous()) {
     origin_ = pattern.begin;
     length_ = pattern.size;
@@ -14,37 +21,44 @@ Cursor::Cursor(const Pattern& pattern, uint64_t position) {
   }
 
   const Shape& shape = *pattern.shape;
-  const Shape::Details* const details = shape.details();
-  if (details == nullptr) {
-    origin_ = shape.data_begin();
-    length_ = shape.size();
-  } else {
+  if (const Shape::Details* const details = shape.details()) {
     length_ = details->common_length;
     row_runs_ = details->runs();
     if (row_runs_ == 1) {
       origin_ = details->offsets[0];
+    } else if (runs == Runs::kMayCut && !details->granule_offsets.empty()) {
+      length_ = details->granule;
+      row_runs_ = details->granule_offsets.size();
+      offsets_ = details->granule_offsets.data();
     } else {
       offsets_ = details->offsets.data();
       if (length_ == 0) positions_ = details->positions.data();
     }
+    for (const Dimension& dimension : details->dimensions) Enclose(dimension);
+  } else {
+    origin_ = shape.data_begin();
+    length_ = shape.size();
   }
+  Enclose({pattern.count, shape.extent()});
+  if (position != 0) Seek(position);
+  while (depth_ != 0 && !ragged() && row_runs_ <= kMaxBundle / 8) Bundle();
+  SizeRow();
+}
 
-  const auto enclose = [this](const Dimension& outer) {
-    if (outer.count == 1) return;
-    if (depth_ == 0 && row_runs_ == 1) {
-      row_runs_ = outer.count;
-      stride_ = outer.stride;
-    } else if (depth_ == 0 && offsets_ == nullptr &&
-               Dimension{row_runs_, stride_}.ContinuesAt(outer.stride)) {
-      row_runs_ *= outer.count;
-    } else {
-      levels_[depth_++] = {outer, 0};
-    }
-  };
-  if (details != nullptr) std::ranges::for_each(details->dimensions, enclose);
-  enclose({pattern.count, shape.extent()});
-  if (position == 0) return;
+void Cursor::Enclose(const Dimension& outer) {
+  if (outer.count == 1) return;
+  if (depth_ == 0 && row_runs_ == 1) {
+    row_runs_ = outer.count;
+    stride_ = outer.stride;
+  } else if (depth_ == 0 && offsets_ == nullptr &&
+             Dimension{row_runs_, stride_}.ContinuesAt(outer.stride)) {
+    row_runs_ *= outer.count;
+  } else {
+    levels_[depth_++] = {outer, 0};
+  }
+}
 
+void Cursor::Seek(uint64_t position) {
   const uint64_t row_size = ragged() ? positions_[row_runs_] : row_runs_ * length_;
   uint64_t row = position / row_size;
   position %= row_size;
@@ -63,10 +77,28 @@ Cursor::Cursor(const Pattern& pattern, uint64_t position) {
   }
 }
 
-uint64_t Cursor::total_runs() const {
-  uint64_t runs = row_runs_;
-  for (const Level& level : std::span(levels_).first(depth_)) runs *= level.dimension.count;
-  return runs;
+void Cursor::Bundle() {
+  const auto [count, stride] = levels_[0].dimension;
+  const uint64_t index = levels_[0].index;
+  const uint64_t runs = row_runs_;
+  const uint64_t rows = std::min(count, kMaxBundle / runs);
+  for (uint64_t run = 0; run < runs; ++run) {
+    const int64_t first = offsets_ != nullptr ? offsets_[run] : static_cast<int64_t>(run) * stride_;
+    for (uint64_t row = 0; row < rows; ++row) {
+      bundle_[row * runs + run] = first + static_cast<int64_t>(row) * stride;
+    }
+  }
+  offsets_ = bundle_.data();
+  row_runs_ = rows * runs;
+  run_ += index % rows * runs;
+  origin_ -= static_cast<int64_t>(index % rows) * stride;
+  if (rows == count) {
+    std::shift_left(levels_.begin(), levels_.begin() + depth_--, 1);
+    return;
+  }
+  levels_[0] = {{(count - 1) / rows + 1, stride * static_cast<int64_t>(rows)}, index / rows};
+  bundle_runs_ = row_runs_;
+  last_bundle_runs_ = count % rows * runs;
 }
 
 }  // namespace osc::transport

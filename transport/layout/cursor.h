@@ -17,16 +17,24 @@
 
 namespace osc::transport {
 
+// At most this many runs, since some may touch.
+uint64_t CountRuns(const Pattern& pattern);
+
 // A pattern is a sequence of rows. A row is the shape's list of runs or, where the list has only
-// one, the innermost dimension. After the last row the cursor returns to the first.
+// one, the innermost dimension. Short rows are bundled into longer ones. After the last row the
+// cursor returns to the first.
 class Cursor {
  public:
+  // Whether ragged runs may be cut into granules, which gives longer sweeps.
+  enum class Runs : uint8_t { kWhole, kMayCut };
+
   // Requires position < pattern.size.
-  Cursor(const Pattern& pattern, uint64_t position);
+  Cursor(const Pattern& pattern, uint64_t position, Runs runs = Runs::kWhole);
+  Cursor(const Cursor&) = delete;
+  Cursor& operator=(const Cursor&) = delete;
 
   // Whether the runs differ in length.
   bool ragged() const { return positions_ != nullptr; }
-  uint64_t total_runs() const;
 
   // What is left of the current run if it is begun or ragged, and otherwise of the row.
   Sweep Peek() const {
@@ -46,7 +54,7 @@ class Cursor {
   }
 
   // Passes the longest sweep of at most `limit` bytes, and returns it.
-  Sweep Take(uint64_t limit) {
+  [[gnu::always_inline]] Sweep Take(uint64_t limit) {
     const uint64_t left = length(run_) - taken_;
     if (taken_ != 0 || left > limit) [[unlikely]] {
       const Sweep part = {offset(), std::min(left, limit), 1, 0, nullptr};
@@ -95,6 +103,13 @@ class Cursor {
     uint64_t index;
   };
 
+  static constexpr size_t kMaxBundle = 256;
+
+  void Enclose(const Dimension& outer);
+  void Seek(uint64_t position);
+  // Makes one row of as many as fit in bundle_.
+  void Bundle();
+
   uint64_t length(uint64_t run) const {
     return ragged() ? positions_[run + 1] - positions_[run] : length_;
   }
@@ -113,11 +128,17 @@ class Cursor {
       if (level.index + 1 < level.dimension.count) {
         ++level.index;
         origin_ += level.dimension.stride;
-        return;
+        break;
       }
       origin_ -= static_cast<int64_t>(level.index) * level.dimension.stride;
       level.index = 0;
     }
+    SizeRow();
+  }
+  void SizeRow() {
+    if (last_bundle_runs_ == 0) return;
+    row_runs_ =
+        levels_[0].index + 1 == levels_[0].dimension.count ? last_bundle_runs_ : bundle_runs_;
   }
 
   // Run i of the row is at origin_ + offsets_[i], or without that list at origin_ + i * stride_.
@@ -128,6 +149,9 @@ class Cursor {
   const uint64_t* positions_ = nullptr;
   uint64_t length_ = 0;
   uint64_t row_runs_ = 1;
+  // Set if the bundles do not divide their dimension, which leaves the last one shorter.
+  uint64_t bundle_runs_ = 0;
+  uint64_t last_bundle_runs_ = 0;
 
   uint64_t run_ = 0;
   // Bytes of that run already passed.
@@ -135,6 +159,7 @@ class Cursor {
   // The dimensions around the row, innermost first. Only depth_ of them are initialised.
   size_t depth_ = 0;
   std::array<Level, Shape::kMaxDimensions + 1> levels_;
+  std::array<int64_t, kMaxBundle> bundle_;
 };
 
 }  // namespace osc::transport

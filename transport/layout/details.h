@@ -60,6 +60,8 @@ struct Shape::Details {
   // The length of every run, or 0 if they differ.
   uint64_t common_length = 0;
   uint64_t granule = 0;
+  // Where each granule lies, if the runs differ in length but average only a few granules.
+  std::vector<int64_t> granule_offsets;
   uint64_t id = 0;
 };
 

@@ -267,6 +267,25 @@ TEST_F(RandomShapes, CopyRunsOfEveryLength) {
   }
 }
 
+TEST_F(RandomShapes, LongDimensionsAroundShortRows) {
+  for (int round = 0; round < 200; ++round) {
+    SCOPED_TRACE(round);
+    const Sample row = Any(Between(1, 2));
+    if (row.map.bytes.empty() || row.map.bytes.size() > 40) continue;
+    const int64_t rows = Between(50, 300);
+    Sample sample = {Shape::Strided(static_cast<uint64_t>(rows), 1, -77, row.shape).value(), {}};
+    for (int64_t i = 0; i < rows; ++i) sample.map.Append(i * -77, 1, row.map);
+    const Offsets offsets = sample.Repeated(2);
+    const Pattern pattern = Pattern::Of(sample.shape, 2).value();
+    const auto position = static_cast<int64_t>(UpTo(pattern.size));
+    ASSERT_EQ(Swept(pattern, 0, pattern.size), offsets);
+    ASSERT_EQ(Swept(pattern, static_cast<uint64_t>(position),
+                    pattern.size - static_cast<uint64_t>(position)),
+              Offsets(offsets.begin() + position, offsets.end()));
+    ASSERT_NO_FATAL_FAILURE(ExpectCopies(pattern, *Pattern::Of(row.shape, 100)));
+  }
+}
+
 TEST_F(RandomShapes, SurviveEncoding) {
   for (int round = 0; round < 1000; ++round) {
     const Sample sample = Any();

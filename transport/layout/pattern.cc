@@ -145,7 +145,7 @@ void CopyInStep(Cursor& to, std::byte* to_base, Cursor& from, const std::byte* f
 // Matching up short ragged runs costs more than copying them twice within the cache.
 bool HasShortRaggedRuns(const Cursor& cursor, const Pattern& pattern) {
   constexpr uint64_t kShortRun = 256;
-  return cursor.ragged() && pattern.size / kShortRun < cursor.total_runs();
+  return cursor.ragged() && pattern.size / kShortRun < CountRuns(pattern);
 }
 
 void CopyThroughBuffer(Cursor& to, std::byte* to_base, Cursor& from, const std::byte* from_base,
@@ -184,7 +184,7 @@ absl::StatusOr<Pattern> Pattern::OfScattered(const Shape& shape, uint64_t count)
 void ForEachSweep(const Pattern& pattern, uint64_t position, uint64_t size,
                   absl::FunctionRef<void(const Sweep&)> visit) {
   if (size == 0) return;
-  Cursor cursor(pattern, position);
+  Cursor cursor(pattern, position, Cursor::Runs::kMayCut);
   while (size != 0) {
     const Sweep sweep = cursor.Take(size);
     size -= sweep.count * sweep.length;

@@ -86,7 +86,8 @@ template <typename Byte, typename Use>
   }
 }
 
-// Visits the data in [position, position + size), in order, in as few sweeps as it can.
+// Visits the data in [position, position + size), in order, in as few sweeps as it can. To that
+// end it may cut short runs into granules. A sweep's list lasts only as long as the visit.
 void ForEachSweep(const Pattern& pattern, uint64_t position, uint64_t size,
                   absl::FunctionRef<void(const Sweep&)> visit);
 

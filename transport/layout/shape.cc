@@ -47,6 +47,25 @@ std::optional<std::vector<Dimension>> AsGrid(std::span<const int64_t> offsets) {
   return grid;
 }
 
+std::vector<int64_t> GranuleOffsets(const Details& details) {
+  constexpr uint64_t kMaxGranule = 16;
+  constexpr uint64_t kMaxPerRun = 8;
+  constexpr uint64_t kMaxOffsets = uint64_t{1} << 20;
+  const uint64_t count = details.positions.back() / details.granule;
+  std::vector<int64_t> offsets;
+  if (details.common_length != 0 || details.granule > kMaxGranule ||
+      count > std::min(kMaxPerRun * details.runs(), kMaxOffsets)) {
+    return offsets;
+  }
+  offsets.reserve(count);
+  for (size_t run = 0; run < details.runs(); ++run) {
+    for (uint64_t at = 0; at < details.length(run); at += details.granule) {
+      offsets.push_back(details.offsets[run] + static_cast<int64_t>(at));
+    }
+  }
+  return offsets;
+}
+
 void Normalise(Details& details) {
   std::vector<Dimension> dimensions = std::exchange(details.dimensions, {});
   if (CommonLength(details) != 0) {
@@ -72,6 +91,7 @@ void Normalise(Details& details) {
   for (size_t run = 0; run < details.runs(); ++run) {
     details.granule = std::gcd(details.granule, details.length(run));
   }
+  details.granule_offsets = GranuleOffsets(details);
 }
 
 // The distance between `blocks`, if they differ in nothing else and it is constant.
@@ -97,7 +117,7 @@ absl::Status CheckListable(std::span<const Shape::Block> blocks) {
     size += pattern->size;
     const Reach data = {Wide{block.offset} + pattern->begin, Wide{block.offset} + pattern->end};
     if (!Fits(size) || !data.fits()) return Overflow();
-    runs += Cursor(*pattern, 0).total_runs();
+    runs += CountRuns(*pattern);
   }
   if (runs <= Shape::kMaxRuns) return absl::OkStatus();
   return Error(ErrorClass::kType,
