@@ -1,10 +1,7 @@
 // Walks the runs of a pattern from any position.
 //
 //   Cursor cursor(pattern, position);
-//   while (size != 0) {
-//     const Sweep sweep = cursor.Take(size);
-//     size -= sweep.count * sweep.length;
-//   }
+//   while (size != 0) size -= cursor.Take(size).size();
 #pragma once
 
 #include <algorithm>
@@ -16,6 +13,16 @@
 #include "transport/layout/pattern.h"
 
 namespace osc::transport {
+
+// A sweep, repeated `rows` times at intervals of `stride`.
+struct Tile {
+  uint64_t row_size() const { return row.count * row.length; }
+  uint64_t size() const { return rows * row_size(); }
+
+  Sweep row;
+  uint64_t rows = 1;
+  int64_t stride = 0;
+};
 
 // At most this many runs, since some may touch.
 uint64_t CountRuns(const Pattern& pattern);
@@ -36,13 +43,18 @@ class Cursor {
   // Whether the runs differ in length.
   bool ragged() const { return positions_ != nullptr; }
 
-  // What is left of the current run if it is begun or ragged, and otherwise of the row.
-  Sweep Peek() const {
-    if (taken_ != 0 || ragged()) return {offset(), length(run_) - taken_, 1, 0, nullptr};
+  // What is left of the current run if it is begun or ragged, and otherwise of the row; from the
+  // start of a row, the like rows that follow it too.
+  Tile Peek() const {
+    if (taken_ != 0 || ragged()) return {{offset(), length(run_) - taken_, 1, 0, nullptr}};
     return WholeRuns(row_runs_ - run_);
   }
-  // Passes `count` of the runs that Peek returned.
-  void SkipRuns(uint64_t count) {
+  // Passes `count` runs in each of `rows` rows of what Peek returned. Several rows must be whole.
+  void SkipRuns(uint64_t count, uint64_t rows = 1) {
+    if (rows > 1) {
+      levels_[0].index += rows - 1;
+      origin_ += static_cast<int64_t>(rows - 1) * levels_[0].dimension.stride;
+    }
     taken_ = 0;
     run_ += count;
     if (run_ == row_runs_) NextRow();
@@ -53,13 +65,13 @@ class Cursor {
     if (taken_ == length(run_)) SkipRuns(1);
   }
 
-  // Passes the longest sweep of at most `limit` bytes, and returns it.
-  [[gnu::always_inline]] Sweep Take(uint64_t limit) {
+  // Passes the largest tile of at most `limit` bytes, and returns it.
+  [[gnu::always_inline]] Tile Take(uint64_t limit) {
     const uint64_t left = length(run_) - taken_;
     if (taken_ != 0 || left > limit) [[unlikely]] {
       const Sweep part = {offset(), std::min(left, limit), 1, 0, nullptr};
       SkipBytes(part.length);
-      return part;
+      return {part};
     }
     uint64_t count = row_runs_ - run_;
     if (count * Wide{left} > limit) count = limit / left;
@@ -68,9 +80,10 @@ class Cursor {
       while (equal < count && length(run_ + equal) == left) ++equal;
       count = equal;
     }
-    const Sweep sweep = WholeRuns(count);
-    SkipRuns(count);
-    return sweep;
+    Tile tile = WholeRuns(count);
+    if (tile.size() > limit) tile.rows = limit / tile.row_size();
+    SkipRuns(count, tile.rows);
+    return tile;
   }
 
   // Passes `size` bytes, calling visit(offset, length) for each run or part of one.
@@ -117,9 +130,14 @@ class Cursor {
     return origin_ + (offsets_ != nullptr ? offsets_[run_] : static_cast<int64_t>(run_) * stride_) +
            static_cast<int64_t>(taken_);
   }
-  Sweep WholeRuns(uint64_t count) const {
-    if (offsets_ != nullptr) return {origin_, length(run_), count, 0, offsets_ + run_};
-    return {offset(), length_, count, stride_, nullptr};
+  Tile WholeRuns(uint64_t count) const {
+    Tile tile = {offsets_ != nullptr ? Sweep{origin_, length(run_), count, 0, offsets_ + run_}
+                                     : Sweep{offset(), length_, count, stride_, nullptr}};
+    if (count == row_runs_ && depth_ != 0 && last_bundle_runs_ == 0) {
+      tile.rows = levels_[0].dimension.count - levels_[0].index;
+      tile.stride = levels_[0].dimension.stride;
+    }
+    return tile;
   }
   void NextRow() {
     run_ = 0;

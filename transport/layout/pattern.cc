@@ -62,27 +62,41 @@ template <typename Use>
   *to = *from;
 }
 
+// The runs of one side of a copy. Each row lies `row_stride` bytes after the last.
+template <typename Addresses>
+struct Side {
+  Addresses run;
+  int64_t row_stride;
+};
+
 template <typename To, typename From>
-void MoveRuns(To to, From from, uint64_t length, uint64_t count) {
-  WithMover(length, [=](auto mover) {
-#pragma GCC unroll 4
-    for (uint64_t i = 0; i < count; ++i) mover.Move(to(i), from(i), length);
+void MoveRows(Side<To> to, Side<From> from, uint64_t length, uint64_t count, uint64_t rows) {
+  WithMover(length, [=](auto mover) mutable {
+    for (; rows != 0; --rows) {
+#pragma GCC unroll 2
+      for (uint64_t i = 0; i < count; ++i) mover.Move(to.run(i), from.run(i), length);
+      to.run.origin = Displace(to.run.origin, to.row_stride);
+      from.run.origin = Displace(from.run.origin, from.row_stride);
+    }
   });
 }
 
-// Copies `count` runs of `length` bytes between the places where two sweeps' runs begin.
-[[gnu::always_inline]] inline void MoveSweep(const Sweep& to, std::byte* to_base, const Sweep& from,
-                                             const std::byte* from_base, uint64_t length,
-                                             uint64_t count) {
-  WithAddresses(to, to_base, [&](auto to_run) {
-    WithAddresses(from, from_base,
-                  [&](auto from_run) { MoveRuns(to_run, from_run, length, count); });
+// The tiles differ only in where their runs lie.
+[[gnu::always_inline]] inline void MoveTile(const Tile& to, std::byte* to_base, const Tile& from,
+                                            const std::byte* from_base) {
+  WithAddresses(to.row, to_base, [&]<typename To>(To to_run) {
+    WithAddresses(from.row, from_base, [&]<typename From>(From from_run) {
+      MoveRows<To, From>({to_run, to.stride}, {from_run, from.stride}, to.row.length, to.row.count,
+                         to.rows);
+    });
   });
 }
 
-// Runs of `length` bytes with no gaps, from `offset` on.
-Sweep Dense(int64_t offset, uint64_t length) {
-  return {offset, length, 0, static_cast<int64_t>(length), nullptr};
+// The same runs with no gaps, from offset 0 on.
+Tile Packed(const Tile& tile) {
+  const Sweep row = {0, tile.row.length, tile.row.count, static_cast<int64_t>(tile.row.length),
+                     nullptr};
+  return {row, tile.rows, static_cast<int64_t>(tile.row_size())};
 }
 
 int64_t FirstOffset(const Sweep& sweep) {
@@ -97,10 +111,10 @@ void Gather(Cursor& cursor, const std::byte* base, std::byte* packed, uint64_t s
     });
   }
   while (size != 0) {
-    const Sweep sweep = cursor.Take(size);
-    MoveSweep(Dense(0, sweep.length), packed, sweep, base, sweep.length, sweep.count);
-    packed += sweep.count * sweep.length;
-    size -= sweep.count * sweep.length;
+    const Tile tile = cursor.Take(size);
+    MoveTile(Packed(tile), packed, tile, base);
+    packed += tile.size();
+    size -= tile.size();
   }
 }
 
@@ -112,10 +126,10 @@ void Scatter(Cursor& cursor, std::byte* base, const std::byte* packed, uint64_t 
     });
   }
   while (size != 0) {
-    const Sweep sweep = cursor.Take(size);
-    Unpack(sweep, base, packed);
-    packed += sweep.count * sweep.length;
-    size -= sweep.count * sweep.length;
+    const Tile tile = cursor.Take(size);
+    MoveTile(tile, base, Packed(tile), packed);
+    packed += tile.size();
+    size -= tile.size();
   }
 }
 
@@ -123,22 +137,27 @@ void Scatter(Cursor& cursor, std::byte* base, const std::byte* packed, uint64_t 
 void CopyInStep(Cursor& to, std::byte* to_base, Cursor& from, const std::byte* from_base,
                 uint64_t size) {
   while (size != 0) {
-    Sweep to_sweep = to.Peek();
-    Sweep from_sweep = from.Peek();
-    const uint64_t length = std::min(to_sweep.length, from_sweep.length);
-    const auto runs_in = [length](const Sweep& sweep) {
-      return sweep.length == length ? sweep.count : sweep.length / length;
+    Tile to_tile = to.Peek();
+    Tile from_tile = from.Peek();
+    const uint64_t length = std::min(to_tile.row.length, from_tile.row.length);
+    const auto runs_in = [length](const Sweep& row) {
+      return row.length == length ? row.count : row.length / length;
     };
-    const uint64_t count = std::min(runs_in(to_sweep), runs_in(from_sweep));
-    const auto pass = [length, count](Cursor& cursor, Sweep& sweep) {
-      if (sweep.length == length) return cursor.SkipRuns(count);
-      sweep = Dense(FirstOffset(sweep), length);
+    const uint64_t count = std::min(runs_in(to_tile.row), runs_in(from_tile.row));
+    const bool rows_match =
+        to_tile.row.length == from_tile.row.length && to_tile.row.count == from_tile.row.count;
+    const uint64_t rows = rows_match ? std::min(to_tile.rows, from_tile.rows) : 1;
+    const auto pass = [=](Cursor& cursor, Tile& tile) {
+      tile.rows = rows;
+      tile.row.count = count;
+      if (tile.row.length == length) return cursor.SkipRuns(count, rows);
+      tile.row = {FirstOffset(tile.row), length, count, static_cast<int64_t>(length), nullptr};
       cursor.SkipBytes(count * length);
     };
-    pass(to, to_sweep);
-    pass(from, from_sweep);
-    MoveSweep(to_sweep, to_base, from_sweep, from_base, length, count);
-    size -= count * length;
+    pass(to, to_tile);
+    pass(from, from_tile);
+    MoveTile(to_tile, to_base, from_tile, from_base);
+    size -= to_tile.size();
   }
 }
 
@@ -186,9 +205,13 @@ void ForEachSweep(const Pattern& pattern, uint64_t position, uint64_t size,
   if (size == 0) return;
   Cursor cursor(pattern, position, Cursor::Runs::kMayCut);
   while (size != 0) {
-    const Sweep sweep = cursor.Take(size);
-    size -= sweep.count * sweep.length;
-    visit(sweep);
+    Tile tile = cursor.Take(size);
+    size -= tile.size();
+    visit(tile.row);
+    while (--tile.rows != 0) {
+      tile.row.offset += tile.stride;
+      visit(tile.row);
+    }
   }
 }
 
@@ -215,7 +238,7 @@ void Unpack(const Pattern& pattern, std::byte* base, uint64_t position,
 }
 
 void Unpack(const Sweep& sweep, std::byte* base, const std::byte* packed) {
-  MoveSweep(sweep, base, Dense(0, sweep.length), packed, sweep.length, sweep.count);
+  MoveTile({sweep}, base, Packed({sweep}), packed);
 }
 
 void Copy(const Pattern& to, std::byte* to_base, const Pattern& from, const std::byte* from_base) {

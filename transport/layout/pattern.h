@@ -62,8 +62,8 @@ struct Sweep {
 
 template <typename Byte>
 struct StridedRuns {
-  Byte* operator()(uint64_t i) const { return first + static_cast<int64_t>(i) * stride; }
-  Byte* first;
+  Byte* operator()(uint64_t i) const { return origin + static_cast<int64_t>(i) * stride; }
+  Byte* origin;
   int64_t stride;
 };
 
