@@ -11,14 +11,14 @@ using transport::Sweep;
 using transport::WithAddresses;
 
 // Runs of more elements than this repay a call to a vector kernel.
-constexpr size_t kShortRun = 7;
+constexpr size_t kShortRun = 8;
 
 template <Op kOp, typename T, size_t kElements, typename Addresses>
 void CombineFixedRuns(Addresses run, uint64_t count, const std::byte* packed) {
 #pragma GCC unroll 2
   for (uint64_t i = 0; i < count; ++i, packed += kElements * sizeof(T)) {
     std::byte* const target = run(i);
-#pragma GCC unroll 4
+#pragma GCC unroll 8
     for (size_t at = 0; at < kElements * sizeof(T); at += sizeof(T)) {
       Combine<kOp, T>(target + at, packed + at);
     }
@@ -35,6 +35,7 @@ struct ShortRuns {
         if (length == 2 * sizeof(T)) return CombineFixedRuns<kOp, T, 2>(run, count, packed);
         if (length == 3 * sizeof(T)) return CombineFixedRuns<kOp, T, 3>(run, count, packed);
         if (length == 4 * sizeof(T)) return CombineFixedRuns<kOp, T, 4>(run, count, packed);
+        if (length == 8 * sizeof(T)) return CombineFixedRuns<kOp, T, 8>(run, count, packed);
       }
       for (uint64_t i = 0; i < count; ++i) CombineEach<kOp, T>(run(i), packed + i * length, length);
     });

@@ -271,7 +271,7 @@ TEST_P(Kernels, ReduceMatchesTheReference) {
 
 TEST_P(Kernels, ReduceSweepMatchesTheReference) {
   ForEachLegalPair([&] {
-    for (const size_t run_elements : {1U, 2U, 7U, 8U, 21U}) {
+    for (const size_t run_elements : {1U, 2U, 3U, 4U, 7U, 8U, 9U, 21U}) {
       CheckSweep(run_elements, /*listed=*/false);
       CheckSweep(run_elements, /*listed=*/true);
     }

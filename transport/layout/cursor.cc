@@ -12,7 +12,7 @@ uint64_t CountRuns(const Pattern& pattern) {
   return pattern.size / details->positions.back() * details->runs();
 }
 
-Cursor::Cursor(const Pattern& pattern, uint64_t position, Runs runs) {
+Cursor::Cursor(const Pattern& pattern, uint64_t position, Rows rows) {
   if (pattern.contiguous()) {
     origin_ = pattern.begin;
     length_ = pattern.size;
@@ -26,7 +26,7 @@ Cursor::Cursor(const Pattern& pattern, uint64_t position, Runs runs) {
     row_runs_ = details->runs();
     if (row_runs_ == 1) {
       origin_ = details->offsets[0];
-    } else if (runs == Runs::kMayCut && !details->granule_offsets.empty()) {
+    } else if (rows == Rows::kLong && !details->granule_offsets.empty()) {
       length_ = details->granule;
       row_runs_ = details->granule_offsets.size();
       offsets_ = details->granule_offsets.data();
@@ -41,7 +41,11 @@ Cursor::Cursor(const Pattern& pattern, uint64_t position, Runs runs) {
   }
   Enclose({pattern.count, shape.extent()});
   if (position != 0) Seek(position);
-  while (depth_ != 0 && !ragged() && row_runs_ <= kMaxBundle / 8) Bundle();
+  // Even a caller that takes whole tiles gains if those are tiny.
+  while (depth_ != 0 && !ragged() &&
+         row_runs_ * (rows == Rows::kLong ? 1 : levels_[0].dimension.count) <= kMaxBundle / 8) {
+    Bundle();
+  }
   SizeRow();
 }
 

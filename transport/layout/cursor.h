@@ -28,15 +28,16 @@ struct Tile {
 uint64_t CountRuns(const Pattern& pattern);
 
 // A pattern is a sequence of rows. A row is the shape's list of runs or, where the list has only
-// one, the innermost dimension. Short rows are bundled into longer ones. After the last row the
+// one, the innermost dimension. After the last row the
 // cursor returns to the first.
 class Cursor {
  public:
-  // Whether ragged runs may be cut into granules, which gives longer sweeps.
-  enum class Runs : uint8_t { kWhole, kMayCut };
+  // A caller that works a row at a time does better with long rows: short ones are then bundled,
+  // and short ragged runs cut into granules.
+  enum class Rows : uint8_t { kNatural, kLong };
 
   // Requires position < pattern.size.
-  Cursor(const Pattern& pattern, uint64_t position, Runs runs = Runs::kWhole);
+  Cursor(const Pattern& pattern, uint64_t position, Rows rows = Rows::kNatural);
   Cursor(const Cursor&) = delete;
   Cursor& operator=(const Cursor&) = delete;
 

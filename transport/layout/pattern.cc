@@ -203,7 +203,7 @@ absl::StatusOr<Pattern> Pattern::OfScattered(const Shape& shape, uint64_t count)
 void ForEachSweep(const Pattern& pattern, uint64_t position, uint64_t size,
                   absl::FunctionRef<void(const Sweep&)> visit) {
   if (size == 0) return;
-  Cursor cursor(pattern, position, Cursor::Runs::kMayCut);
+  Cursor cursor(pattern, position, Cursor::Rows::kLong);
   while (size != 0) {
     Tile tile = cursor.Take(size);
     size -= tile.size();
@@ -247,9 +247,11 @@ void Copy(const Pattern& to, std::byte* to_base, const Pattern& from, const std:
     return Unpack(to, to_base, 0, {Displace(from_base, from.begin), from.size});
   if (to.contiguous()) return Pack(from, from_base, 0, {Displace(to_base, to.begin), from.size});
 
-  Cursor to_cursor(to, 0);
-  Cursor from_cursor(from, 0);
-  if (from_cursor.ragged() && HaveSameRuns(to, from)) {
+  const bool same_runs = HaveSameRuns(to, from);
+  const Cursor::Rows rows = same_runs ? Cursor::Rows::kNatural : Cursor::Rows::kLong;
+  Cursor to_cursor(to, 0, rows);
+  Cursor from_cursor(from, 0, rows);
+  if (same_runs && from_cursor.ragged()) {
     from_cursor.ForEachRun(from.size, [=](int64_t offset, uint64_t length) {
       MoveRun(Displace(to_base, offset), Displace(from_base, offset), length);
     });
