@@ -1,6 +1,7 @@
 """Exposes the MPI behind a compiler wrapper as `:mpi` (C API and library) and `:headers`.
 
 Without that MPI both targets are incompatible, so `//...` skips what depends on them.
+`:defs.bzl` has `INSTALLED`, for targets that can do without.
 """
 
 _HEADER = """
@@ -39,6 +40,7 @@ constraint_value(
 """
 
 def _mpi_impl(rctx):
+    rctx.file("defs.bzl", "INSTALLED = False\n")
     chosen = rctx.os.environ.get("MPICC", "") if rctx.attr.follows_mpicc else ""
     words = [word for word in (chosen or rctx.attr.wrapper).split(" ") if word]
     wrapper = rctx.path(words[0]) if "/" in words[0] else rctx.which(words[0])
@@ -64,6 +66,7 @@ def _mpi_impl(rctx):
         rctx.file("BUILD", _ABSENT)
         return
 
+    rctx.file("defs.bzl", "INSTALLED = True\n")
     directories = [flag[2:] for flag in flags if flag.startswith("-L")]
     rctx.file("BUILD", _PRESENT.format(
         defines = [flag[2:] for flag in flags if flag.startswith("-D")],

@@ -1,0 +1,20 @@
+load("//tools:build_defs.bzl", "osc_cc_library")
+
+osc_cc_library(
+    name = "suite",
+    srcs = [
+        "covering.cc",
+        "matrix.cc",
+        "random_program.cc",
+        "text_file.cc",
+    ],
+    hdrs = glob(["*.h"]),
+    visibility = ["//conformance:__subpackages__"],
+    deps = [
+        "//conformance:schema",
+        "//conformance/model:plan",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@protobuf",
+    ],
+)
