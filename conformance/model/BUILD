@@ -1,4 +1,4 @@
-load("//tools:build_defs.bzl", "osc_cc_library")
+load("//tools:build_defs.bzl", "osc_cc_library", "osc_cc_test")
 
 # Nothing here may depend on the library: the oracle must not share its mistakes.
 package(default_visibility = ["//conformance:__subpackages__"])
@@ -39,5 +39,17 @@ osc_cc_library(
         "//conformance:schema",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",
+    ],
+)
+
+osc_cc_test(
+    name = "oracle_test",
+    srcs = ["oracle_test.cc"],
+    deps = [
+        ":oracle",
+        ":plan",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
+        "@protobuf",
     ],
 )

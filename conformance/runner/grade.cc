@@ -1,12 +1,12 @@
 #include "conformance/runner/grade.h"
 
 #include <algorithm>
+#include <compare>
 #include <cstdlib>
 #include <deque>
 #include <filesystem>
 #include <map>
 #include <sstream>
-#include <tuple>
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
@@ -49,6 +49,18 @@ std::string Leftover(const std::vector<RankResult>& results, absl::Duration limi
   return "";
 }
 
+// Cases share a job only if these are equal.
+struct JobKind {
+  int ranks;
+  bool threads;
+  // A case on the failure list may damage the process even when it passes.
+  bool listed;
+  // Differs for each case that must be alone.
+  size_t loner;
+
+  auto operator<=>(const JobKind&) const = default;
+};
+
 class Grader {
  public:
   Grader(const Subject& subject, const std::vector<Assignment>& assignments, const Limits& limits,
@@ -56,8 +68,7 @@ class Grader {
       : subject_(subject), assignments_(assignments), limits_(limits), on_result_(on_result) {}
 
   absl::StatusOr<Column> Run() {
-    // By ranks, threads and, for a case that must be alone, its number.
-    std::map<std::tuple<int64_t, bool, size_t>, std::deque<size_t>> groups;
+    std::map<JobKind, std::deque<size_t>> groups;
     for (size_t i = 0; i < assignments_.size(); ++i) {
       const Case& test_case = assignments_[i].case_();
       CaseResult& result = *column_.add_results();
@@ -66,14 +77,15 @@ class Grader {
       if (const std::string reason = WhyNot(test_case); !reason.empty()) {
         Skip(i, reason);
       } else {
-        groups[{test_case.parameters().ranks(), Uses(test_case.steps(), THREADS),
-                EndsTheJob(test_case) ? i + 1 : 0}]
-            .push_back(i);
+        const JobKind kind = {
+            static_cast<int>(test_case.parameters().ranks()), Uses(test_case.steps(), THREADS),
+            subject_.KnownFailure(test_case.name()) != nullptr, EndsTheJob(test_case) ? i + 1 : 0};
+        groups[kind].push_back(i);
       }
     }
-    for (auto& [key, queue] : groups) {
+    for (auto& [kind, queue] : groups) {
       while (!queue.empty() && WhyStop().empty()) {
-        OSC_RETURN_IF_ERROR(RunJob(static_cast<int>(std::get<0>(key)), std::get<1>(key), queue));
+        OSC_RETURN_IF_ERROR(RunJob(kind.ranks, kind.threads, queue));
       }
       for (const size_t i : queue) Skip(i, WhyStop());
     }
@@ -181,14 +193,15 @@ class Grader {
       for (Discrepancy& found : Judge(plan, digests, results))
         *result.add_discrepancies() = std::move(found);
     }
-    if (alive && last) {
+    if (last && result.discrepancies().empty()) {
       const std::string ending = job.Finish(limits_.per_case);
       const bool killed = Uses(assignment.case_().steps(), KILL) && job.ended();
       Charge(i, job, "a clean end",
              ending.empty() || killed ? Leftover(results, limits_.per_case) : ending);
     }
     Record(i, subject_.KnownFailure(result.name()));
-    return alive;
+    // Whatever gave wrong values may also have damaged the process.
+    return result.discrepancies().empty();
   }
 
   const Subject& subject_;

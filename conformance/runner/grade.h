@@ -1,5 +1,5 @@
-// Runs cases on a subject, many to a job. A hang or a crash is charged to its case, and a new job
-// takes the rest.
+// Runs cases on a subject, many to a job. A hang or a crash is charged to its case. After any
+// failure a new job takes the rest.
 //
 //   OSC_ASSIGN_OR_RETURN(Assignment assignment, Prepare(sourced_case));
 //   OSC_ASSIGN_OR_RETURN(Column column, Grade(subject, assignments, limits, on_result));

@@ -1,4 +1,4 @@
-load("//tools:build_defs.bzl", "osc_cc_library")
+load("//tools:build_defs.bzl", "osc_cc_library", "osc_cc_test")
 
 osc_cc_library(
     name = "suite",
@@ -16,5 +16,17 @@ osc_cc_library(
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",
         "@protobuf",
+    ],
+)
+
+osc_cc_test(
+    name = "matrix_test",
+    srcs = ["matrix_test.cc"],
+    data = ["//conformance:data"],
+    deps = [
+        ":suite",
+        "//conformance/model:plan",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
     ],
 )
