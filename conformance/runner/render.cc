@@ -74,7 +74,7 @@ std::string Details(const Column& column, const std::string& feature,
           result->name());
       continue;
     }
-    const bool first = failures.empty() && known.empty();
+    const bool first = failures.empty() && result->verdict() != KNOWN_FAILURE;
     (result->verdict() == KNOWN_FAILURE ? known : failures) +=
         Folded(absl::StrCat(result->name(), " ", Word(result->verdict())),
                Explanation(column, *result), first);
