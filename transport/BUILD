@@ -42,3 +42,75 @@ osc_cc_library(
         "@abseil-cpp//absl/status:statusor",
     ],
 )
+
+osc_cc_library(
+    name = "cpu",
+    hdrs = ["cpu.h"],
+    visibility = ["//:__subpackages__"],
+)
+
+osc_cc_library(
+    name = "wire",
+    hdrs = ["wire.h"],
+    visibility = ["//:__subpackages__"],
+)
+
+# Batches, progress and windows' traffic, written once above all transports.
+osc_cc_library(
+    name = "engine",
+    srcs = [
+        "directory.cc",
+        "engine.cc",
+        "link.cc",
+        "memory.cc",
+        "outbox.cc",
+        "port.cc",
+        "port_setup.cc",
+        "progress_thread.cc",
+        "progress_thread.h",
+        "regions.cc",
+        "route.cc",
+        "server.cc",
+        "team.cc",
+    ],
+    hdrs = [
+        "directory.h",
+        "engine.h",
+        "link.h",
+        "mailbox.h",
+        "memory.h",
+        "outbox.h",
+        "port.h",
+        "record.h",
+        "regions.h",
+        "route.h",
+        "server.h",
+        "team.h",
+    ],
+    linkopts = ["-pthread"],
+    visibility = [
+        "//accumulate:__pkg__",
+        "//osc:__pkg__",
+        "//sync:__pkg__",
+    ],
+    deps = [
+        ":cpu",
+        ":descriptor",
+        ":error",
+        ":settings",
+        ":transport",
+        ":wire",
+        "//transport/bootstrap",
+        "//transport/layout",
+        "@abseil-cpp//absl/cleanup",
+        "@abseil-cpp//absl/container:btree",
+        "@abseil-cpp//absl/container:flat_hash_map",
+        "@abseil-cpp//absl/container:inlined_vector",
+        "@abseil-cpp//absl/functional:function_ref",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:str_format",
+        "@hwloc",
+    ],
+)

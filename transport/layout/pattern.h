@@ -44,8 +44,8 @@ struct Pattern {
 };
 
 // `base + offset`, which is defined for a null base too.
-template <typename Byte>
-Byte* Displace(Byte* base, int64_t offset) {
+template <typename Byte, typename Offset>
+Byte* Displace(Byte* base, Offset offset) {
   return reinterpret_cast<Byte*>(reinterpret_cast<uintptr_t>(base) +
                                  static_cast<uintptr_t>(offset));
 }

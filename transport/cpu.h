@@ -1,0 +1,31 @@
+// The few processor and clock primitives that waiting and ordering need.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+
+namespace osc::transport {
+
+using Clock = std::chrono::steady_clock;
+
+inline constexpr size_t kCacheLine = 64;
+
+// Orders all earlier loads and stores before all later ones, for compiler and processor.
+inline void FullFence() {
+#if defined(__x86_64__)
+  // A locked instruction is several times cheaper than the mfence that some compilers choose.
+  asm volatile("lock orl $0, -4(%%rsp)" ::: "memory", "cc");
+#else
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+#endif
+}
+
+inline void Pause() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+}  // namespace osc::transport

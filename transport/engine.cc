@@ -1,0 +1,306 @@
+#include "transport/engine.h"
+
+#include <poll.h>
+#include <sched.h>
+#include <sys/eventfd.h>
+
+#include <algorithm>
+#include <mutex>
+#include <thread>
+#include <utility>
+
+#include "absl/container/inlined_vector.h"
+#include "transport/error.h"
+#include "transport/progress_thread.h"
+
+namespace osc::transport {
+namespace {
+
+using std::chrono::microseconds;
+using std::chrono::milliseconds;
+
+constexpr microseconds kSpinTime(20);
+constexpr milliseconds kYieldTime(2);
+constexpr microseconds kNapTime(500);
+// A yield that finds nothing else to run returns faster than this.
+constexpr microseconds kContextSwitch(2);
+constexpr int kRoundsPerClockReading = 16;
+constexpr std::chrono::seconds kFarewellTime(2);
+
+std::atomic<void (*)()> idle_hook = nullptr;
+
+}  // namespace
+
+class Engine::Delivery final : public Inbox {
+ public:
+  Delivery(Engine& engine, size_t transport) : engine_(engine), transport_(transport) {}
+
+  void Receive(PeerIndex peer, std::span<const std::byte> bytes) override {
+    From(peer).Receive(bytes);
+  }
+  std::span<std::byte> Landing(PeerIndex peer) override { return From(peer).Landing(); }
+  void Landed(PeerIndex peer, size_t size) override { From(peer).Landed(size); }
+  void Lost(PeerIndex peer, const absl::Status& why) override { From(peer).Lose(why); }
+
+ private:
+  Link& From(PeerIndex peer) { return engine_.LinkTo(peer, transport_); }
+
+  Engine& engine_;
+  size_t transport_;
+};
+
+absl::StatusOr<std::shared_ptr<Engine>> Engine::Acquire() {
+  static auto& mutex = *new std::mutex;
+  static auto& running = *new std::weak_ptr<Engine>;
+  const std::lock_guard lock(mutex);
+  if (auto engine = running.lock()) return engine;
+  OSC_RETURN_IF_ERROR(ProgressThread::Configuration().status());
+  OSC_ASSIGN_OR_RETURN(Directory directory, Directory::Open());
+  Descriptor kick(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+  if (!kick) return SystemError("eventfd");
+  auto engine = std::make_shared<Engine>(std::move(directory), std::move(kick));
+  running = engine;
+  return engine;
+}
+
+void Engine::SetIdleHook(void (*hook)()) { idle_hook = hook; }
+
+Engine::Engine(Directory directory, Descriptor kick)
+    : kick_(std::move(kick)), directory_(std::move(directory)), links_(directory_.size()) {}
+
+Engine::~Engine() {
+  progress_thread_.reset();
+  const std::lock_guard lock(*this);
+  // Peers may wait for the last messages, such as the news that a window was abandoned.
+  const Clock::time_point deadline = Clock::now() + kFarewellTime;
+  while (!pending_.empty() && Clock::now() < deadline) {
+    if (!Poll()) Doze(Sleeper::kApplication, kNapTime);
+  }
+}
+
+void Engine::LockContended() {
+  contenders_.fetch_add(1, std::memory_order_relaxed);
+  for (int attempt = 0; !try_lock(); ++attempt) {
+    if (attempt < 64) {
+      Pause();
+    } else if (attempt < 256) {
+      sched_yield();
+    } else {
+      std::this_thread::sleep_for(microseconds(50));
+    }
+  }
+  contenders_.fetch_sub(1, std::memory_order_relaxed);
+}
+
+void Engine::Breathe() {
+  unlock();
+  if (contenders_.load(std::memory_order_relaxed) != 0) sched_yield();
+  Pause();
+  lock();
+}
+
+void Engine::Yield() {
+  unlock();
+  if (const auto hook = idle_hook.load(std::memory_order_relaxed)) hook();
+  const Clock::time_point before = Clock::now();
+  sched_yield();
+  const bool switched = Clock::now() - before > kContextSwitch;
+  lock();
+  crowded_ = switched;
+}
+
+absl::Status Engine::Wait(absl::FunctionRef<bool()> done,
+                          absl::FunctionRef<absl::Status(bool)> check, const Alarm& alarm) {
+  Clock::time_point idle_since;
+  Clock::time_point probed;
+  Clock::duration idle{};
+  bool worked = false;
+  for (unsigned round = 1; !done(); ++round) {
+    if (Progress()) {
+      worked = true;
+      idle = {};
+    }
+    if (done()) break;
+    const bool spin = !crowded_ && idle < kSpinTime;
+    if (!spin || round % kRoundsPerClockReading == 0) {
+      const Clock::time_point now = Clock::now();
+      if (probed == Clock::time_point()) probed = idle_since = now;
+      if (std::exchange(worked, false)) idle_since = now;
+      idle = now - idle_since;
+      const bool probe = now - probed >= kProbeInterval;
+      if (probe) probed = now;
+      if (probe || troubled_) {
+        // A peer may have done its part just before it left.
+        if (absl::Status status = check(probe); !status.ok()) {
+          return done() ? absl::OkStatus() : status;
+        }
+      }
+    }
+    if (spin || worked) {
+      Breathe();
+    } else if (idle < kYieldTime) {
+      Yield();
+    } else {
+      DozeOnAlarm(done, alarm);
+    }
+  }
+  return absl::OkStatus();
+}
+
+void Engine::DozeOnAlarm(absl::FunctionRef<bool()> done, const Alarm& alarm) {
+  const bool has_hook = idle_hook.load(std::memory_order_relaxed) != nullptr;
+  if (has_hook) Yield();
+  // Sequentially consistent, like the writer's change and its look at the count that follows:
+  // either it sees a sleeper, or `done` sees the change.
+  for (auto* count : {alarm.sleepers, alarm.more_sleepers}) {
+    if (count != nullptr) count->fetch_add(1);
+  }
+  if (!done()) {
+    Doze(Sleeper::kApplication,
+         alarm.naps || has_hook ? Clock::duration(2 * kNapTime) : kProbeInterval);
+  }
+  for (auto* count : {alarm.sleepers, alarm.more_sleepers}) {
+    if (count != nullptr) count->fetch_sub(1);
+  }
+}
+
+void Engine::Doze(Sleeper who, std::optional<Clock::duration> limit) {
+  if (sleeper_ != Sleeper::kNone) {
+    if (!retries_.empty() && !napping_ && !kicked_) Kick();
+    ++followers_;
+    follow_.wait_for(*this, limit.value_or(std::chrono::hours(1)));
+    --followers_;
+    return;
+  }
+  // Nothing announces that a held-back record can go on.
+  napping_ = !retries_.empty();
+  if (napping_) limit = kNapTime;
+  absl::InlinedVector<pollfd, 4> descriptors = {{kick_.get(), POLLIN, 0}};
+  bool armed = true;
+  for (Transport* transport : directory_.transports()) {
+    if (transport == nullptr) continue;
+    armed = transport->Arm() && armed;
+    descriptors.push_back({transport->descriptor(), POLLIN, 0});
+  }
+  // A link that queued more since the last round has not tried to send it.
+  if (armed && !PushPending()) {
+    const auto nanoseconds = std::chrono::nanoseconds(limit.value_or(Clock::duration())).count();
+    const timespec timeout = {nanoseconds / 1'000'000'000, nanoseconds % 1'000'000'000};
+    sleeper_ = who;
+    unlock();
+    ppoll(descriptors.data(), descriptors.size(), limit ? &timeout : nullptr, nullptr);
+    lock();
+    sleeper_ = Sleeper::kNone;
+  }
+  for (Transport* transport : directory_.transports()) {
+    if (transport != nullptr) transport->Disarm();
+  }
+  if (eventfd_t ignored = 0; std::exchange(kicked_, false)) eventfd_read(kick_.get(), &ignored);
+  Notify();
+}
+
+void Engine::Kick() {
+  kicked_ = true;
+  eventfd_write(kick_.get(), 1);
+}
+
+void Engine::Notify() {
+  if (followers_ != 0) follow_.notify_all();
+  if (sleeper_ == Sleeper::kApplication && !kicked_) Kick();
+}
+
+void Engine::NoteTrouble() {
+  troubled_ = true;
+  Notify();
+}
+
+bool Engine::Progress() {
+  rounds_.store(rounds_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+  return Poll();
+}
+
+bool Engine::TryProgress() {
+  if (contenders_.load(std::memory_order_relaxed) != 0 || !try_lock()) return false;
+  const bool worked = Progress();
+  BeforeLeaving();
+  unlock();
+  return worked;
+}
+
+bool Engine::Poll() {
+  bool worked = PushPending();
+  delivering_ = true;
+  bool received = false;
+  for (size_t index = 0; index < directory_.size(); ++index) {
+    Transport* const transport = directory_.transports()[index];
+    Delivery delivery(*this, index);
+    if (transport != nullptr && transport->Poll(delivery)) received = true;
+  }
+  delivering_ = false;
+  for (size_t turns = retries_.size(); turns != 0 && !retries_.empty(); --turns) {
+    Sink* const sink = retries_.front();
+    retries_.erase(retries_.begin());
+    received = sink->Retry() || received;
+  }
+  if (received) PushPending();
+  if (worked || received) Notify();
+  return worked || received;
+}
+
+void Engine::PushAll() {
+  if (PushPending()) Notify();
+}
+
+bool Engine::PushPending() {
+  if (pending_.empty()) return false;
+  bool moved = false;
+  std::erase_if(pending_, [&](Link* link) {
+    const uint64_t before = link->sent();
+    link->Push();
+    moved = moved || link->sent() != before;
+    link->listed_as_pending_ = !link->drained();
+    return link->drained();
+  });
+  return moved;
+}
+
+void Engine::ListAsPending(Link& link) {
+  if (!std::exchange(link.listed_as_pending_, true)) pending_.push_back(&link);
+}
+
+absl::Status Engine::StartProgressThread() {
+  if (progress_thread_ != nullptr) return absl::OkStatus();
+  OSC_ASSIGN_OR_RETURN(progress_thread_, ProgressThread::Start(*this));
+  return absl::OkStatus();
+}
+
+Link& Engine::LinkTo(PeerIndex peer, size_t transport) {
+  auto& links = links_[transport];
+  if (peer >= links.size()) links.resize(peer + 1);
+  if (links[peer] == nullptr) {
+    links[peer] = std::make_unique<Link>(*this, *directory_.transports()[transport], peer);
+  }
+  return *links[peer];
+}
+
+uint64_t Engine::AddSink(Sink& sink) {
+  sinks_[++last_port_] = &sink;
+  return last_port_;
+}
+
+void Engine::RemoveSink(uint64_t port) {
+  if (const auto node = sinks_.extract(port)) std::erase(retries_, node.mapped());
+}
+
+Sink* Engine::FindSink(uint64_t port) const {
+  const auto found = sinks_.find(port);
+  return found == sinks_.end() ? nullptr : found->second;
+}
+
+void Engine::RetryLater(Sink& sink) {
+  if (std::find(retries_.begin(), retries_.end(), &sink) == retries_.end()) {
+    retries_.push_back(&sink);
+  }
+}
+
+}  // namespace osc::transport

@@ -1,0 +1,197 @@
+#include "transport/port.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "transport/error.h"
+
+namespace osc::transport {
+
+Port::~Port() {
+  const Guard guard(engine_);
+  engine_.RemoveSink(id_);
+  members_.clear();
+  storage_.reset();
+}
+
+void Port::Stop(const absl::Status& why) {
+  if (!status_.ok()) return;
+  status_ = why;
+  engine_.RemoveSink(id_);
+  for (size_t rank = 0; rank < members_.size(); ++rank) {
+    const Member& each = members_[rank];
+    if (each.route != nullptr) each.route->Cancel();
+    if (each.server != nullptr) Release(LinkTo(static_cast<int>(rank)));
+  }
+}
+
+void Port::Close(bool agreed) {
+  Stop(Error(ErrorClass::kWin, "the window has been freed"));
+  if (!agreed) engine_.Bury(storage_);
+  touched_.clear();
+  holding_.clear();
+  storage_.reset();
+  for (Member& each : members_) {
+    // Another thread may still hold a request on the route, which no longer touches the region.
+    each.region.reset();
+    each.control_region.reset();
+    each.base = each.control = nullptr;
+  }
+}
+
+void Port::Fail(const absl::Status& why) {
+  if (!status_.ok()) return;
+  const std::string message(why.message().substr(0, kPieceSize));
+  for (int other = 0; other < size(); ++other) {
+    if (other == rank()) continue;
+    std::memcpy(RouteTo(other).Tell({.kind = Kind::kFail,
+                                     .a = static_cast<uint8_t>(ErrorClassOf(why)),
+                                     .size = static_cast<uint32_t>(message.size())}),
+                message.data(), message.size());
+  }
+  Stop(why);
+  if (!engine_.delivering()) engine_.PushAll();
+  engine_.NoteTrouble();
+}
+
+absl::Status Port::Health(int other, bool probe) {
+  if (!status_.ok() || other == rank()) return status_;
+  return RankIsGone(other, LinkTo(other).Health(probe));
+}
+
+absl::Status Port::RangeError(int rank, uint64_t offset, const Pattern& pattern) const {
+  const uint64_t begin = offset + static_cast<uint64_t>(pattern.begin);
+  const uint64_t end = offset + static_cast<uint64_t>(pattern.end);
+  return Error(ErrorClass::kRmaRange,
+               flavor_ == Flavor::kDynamic
+                   ? absl::StrFormat("addresses [%#x, %#x) are not all attached on rank %d", begin,
+                                     end, rank)
+                   : absl::StrFormat("bytes [%d, %d) lie outside the %d bytes of rank %d",
+                                     static_cast<int64_t>(begin), static_cast<int64_t>(end),
+                                     member(rank).size, rank));
+}
+
+void Port::StopLending() {
+  for (int other = 0; other < size(); ++other) {
+    const Server* const server = member(other).server.get();
+    if (server != nullptr && server->Lending()) LinkTo(other).ReturnBorrowed();
+  }
+}
+
+Selector Port::SelectorFor(int other) const {
+  return {member(other).port, static_cast<uint64_t>(rank())};
+}
+
+Route& Port::OpenRoute(int rank) {
+  Member& target = members_[static_cast<size_t>(rank)];
+  target.route = std::make_unique<Route>(*this, rank, LinkTo(rank), SelectorFor(rank),
+                                         target.mapped ? nullptr : target.region.get());
+  return *target.route;
+}
+
+Server& Port::ServerFor(int rank) {
+  auto& server = members_[static_cast<size_t>(rank)].server;
+  if (server == nullptr) [[unlikely]] {
+    server = std::make_unique<Server>(*this, rank, LinkTo(rank), SelectorFor(rank));
+  }
+  return *server;
+}
+
+void Port::ListAsTouched(Route& route) {
+  if (!std::exchange(route.listed, true)) touched_.push_back(&route);
+}
+
+absl::Status Port::Flush(int rank, Completion completion) {
+  Route* const route = FindRoute(rank);
+  if (route == nullptr || !status_.ok()) return status_;
+  const Ticket ticket =
+      completion == Completion::kRemote ? route->RemoteTicket() : route->LocalTicket();
+  engine_.PushAll();
+  OSC_RETURN_IF_ERROR(route->Await(ticket));
+  return route->TakeRefusal(ticket);
+}
+
+absl::Status Port::FlushAll(Completion completion) {
+  absl::Status status = CompleteAll(completion);
+  engine_.PushAll();
+  return status;
+}
+
+absl::Status Port::CompleteAll(Completion completion) {
+  if (touched_.empty() || !status_.ok()) return status_;
+  // Other threads change the list while this one waits.
+  absl::InlinedVector<std::pair<Route*, Ticket>, 8> tickets;
+  for (Route* route : touched_) {
+    tickets.emplace_back(
+        route, completion == Completion::kRemote ? route->RemoteTicket() : route->LocalTicket());
+  }
+  absl::Status status;
+  for (const auto& [route, ticket] : tickets) {
+    status.Update(route->Await(ticket));
+    status.Update(route->TakeRefusal(ticket));
+  }
+  std::erase_if(touched_, [](Route* route) {
+    route->listed = !route->settled();
+    return !route->listed;
+  });
+  return status;
+}
+
+void Port::Wake(int other) {
+  if (other == rank()) return engine_.Notify();
+  LinkTo(other).Append({.kind = Kind::kWake});
+  if (!engine_.delivering()) engine_.PushAll();
+}
+
+std::string Port::RouteNames() const {
+  TransportSet used = 0;
+  for (int other = 0; other < size(); ++other) {
+    if (other != rank() || size() == 1) used |= TransportSet{1} << member(other).transport;
+  }
+  return engine_.directory().Names(used);
+}
+
+bool Port::Admits(const Link& link, uint64_t sender) {
+  if (sender >= members_.size() || static_cast<int>(sender) == rank()) return false;
+  // Whoever selects this port has a server, so that Stop finds its link.
+  ServerFor(static_cast<int>(sender));
+  return &LinkTo(static_cast<int>(sender)) == &link;
+}
+
+void Port::OnRecord(int sender, const Record& record, std::span<const std::byte> body) {
+  if (record.kind == Kind::kReply) return RouteTo(sender).OnReply(body);
+  if (record.kind == Kind::kRefusal) return RouteTo(sender).OnRefusal(record, body);
+  if (record.kind != Kind::kFail) return member(sender).server->OnRecord(record, body);
+  const auto error_class = static_cast<ErrorClass>(record.a);
+  const bool known = error_class > ErrorClass::kSuccess && error_class <= ErrorClass::kWin;
+  Stop(Error(known ? error_class : ErrorClass::kOther, Reader(body).TakeRest()));
+  engine_.NoteTrouble();
+}
+
+std::byte* Port::OnBulk(int sender, const Record& record, std::span<const std::byte> body,
+                        size_t size) {
+  return record.kind == Kind::kReply ? RouteTo(sender).OnBulkReply(size)
+                                     : member(sender).server->OnBulk(record, body, size);
+}
+
+void Port::OnBulkDone(int sender, Kind kind) {
+  kind == Kind::kReply ? RouteTo(sender).OnBulkReplyDone() : member(sender).server->OnBulkDone();
+}
+
+void Port::RetryLater(Server& server) {
+  holding_.push_back(&server);
+  if (status_.ok()) engine_.RetryLater(*this);
+}
+
+bool Port::Retry() {
+  bool worked = false;
+  for (Server* server : holding_) worked = (status_.ok() && server->Retry()) || worked;
+  std::erase_if(holding_, [](Server* server) { return !server->holds_back(); });
+  if (!holding_.empty() && status_.ok()) engine_.RetryLater(*this);
+  return worked;
+}
+
+}  // namespace osc::transport

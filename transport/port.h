@@ -1,0 +1,183 @@
+// A window as the transport layer sees it: each rank's memory and control block, and the way to
+// them. It moves bytes; epochs and operators belong to the layers above, which install handlers.
+//
+// What Connect sets up never changes and needs no lock. The other methods require the engine's.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "transport/engine.h"
+#include "transport/memory.h"
+#include "transport/regions.h"
+#include "transport/route.h"
+#include "transport/server.h"
+#include "transport/team.h"
+
+namespace osc {
+
+enum class Flavor : uint8_t { kAllocate, kCreate, kShared, kDynamic };
+
+}  // namespace osc
+
+namespace osc::transport {
+
+struct PortOptions {
+  Flavor flavor = Flavor::kAllocate;
+  // For kCreate.
+  std::byte* base = nullptr;
+  uint64_t size = 0;
+  uint64_t disp_unit = 1;
+  size_t alignment = 1;
+  // For kShared: the ranks' memory follows on without gaps, unless every rank says otherwise.
+  bool contiguous = true;
+  // Names that narrow the routes; empty leaves it to OSC_TRANSPORT.
+  std::string transports;
+  // Zeroed bytes that the layers above get on each rank.
+  size_t control_size = 0;
+};
+
+struct Member {
+  uint64_t size = 0;
+  uint64_t disp_unit = 1;
+  // Its memory, if this process can load and store it.
+  std::byte* base = nullptr;
+  // Its control block, if its route maps memory.
+  std::byte* control = nullptr;
+  // Operations go straight to `base`.
+  bool mapped = false;
+  uint8_t transport = 0;
+  uint64_t port = 0;
+  std::unique_ptr<RemoteRegion> control_region;
+  std::unique_ptr<RemoteRegion> region;
+  // These two appear on first use.
+  std::unique_ptr<Route> route;
+  std::unique_ptr<Server> server;
+};
+
+class Port final : private Sink {
+ public:
+  explicit Port(Team team) : team_(std::move(team)), engine_(*team_.engine()) {}
+  Port(const Port&) = delete;
+  Port& operator=(const Port&) = delete;
+  // Takes the lock. Close must have been called if Connect succeeded.
+  ~Port();
+
+  // Collective, and takes the lock. `prepare` runs once members() is known and before any request
+  // can arrive. An error from any rank, in `options` too, fails all.
+  absl::Status Connect(const absl::StatusOr<PortOptions>& options,
+                       absl::FunctionRef<void()> prepare);
+  void Install(Kind kind, Handler& handler) { handlers_[static_cast<size_t>(kind)] = &handler; }
+
+  // Ends the window on this rank. Unless all ranks have agreed to, peers may still write to its
+  // memory, which is then kept until the engine stops.
+  void Close(bool agreed);
+  // Makes all waits on the window end with `why`, on every rank.
+  void Fail(const absl::Status& why);
+  const absl::Status& status() const { return status_; }
+  // OK unless the window has failed or the rank is lost.
+  absl::Status Health(int rank, bool probe);
+
+  // Whether the access lies in the rank's memory. For a dynamic window only that rank can tell,
+  // under the lock; others get true.
+  bool Covers(int rank, uint64_t offset, const Pattern& pattern) {
+    if (flavor_ == Flavor::kDynamic) [[unlikely]] {
+      return rank != this->rank() || regions_.Cover(offset, pattern);
+    }
+    const auto start = static_cast<int64_t>(offset);
+    int64_t begin = 0;
+    int64_t end = 0;
+    return !__builtin_add_overflow(start, pattern.begin, &begin) && begin >= 0 &&
+           !__builtin_add_overflow(start, pattern.end, &end) &&
+           static_cast<uint64_t>(end) <= member(rank).size;
+  }
+  absl::Status RangeError(int rank, uint64_t offset, const Pattern& pattern) const;
+  Regions& regions() { return regions_; }
+  // Copies what uncopied replies have yet to read of this rank's memory.
+  void StopLending();
+
+  Route& RouteTo(int rank) {
+    const auto& route = member(rank).route;
+    return route != nullptr ? *route : OpenRoute(rank);
+  }
+  // Null if nothing was ever sent to the rank.
+  Route* FindRoute(int rank) const { return member(rank).route.get(); }
+
+  enum class Completion : uint8_t { kLocal, kRemote };
+  // These report the first error, and leave nothing outstanding that could still end well.
+  absl::Status Flush(int rank, Completion completion);
+  // Visits only the routes that were used.
+  absl::Status FlushAll(Completion completion);
+  // The same, but a batch that nothing waits for stays open, for a signal to ride on.
+  absl::Status CompleteAll(Completion completion);
+  bool touched() const { return !touched_.empty(); }
+
+  // Has the rank's waiters and held-back requests look at shared words again.
+  void Wake(int rank);
+
+  const Team& team() const { return team_; }
+  int rank() const { return team_.rank(); }
+  int size() const { return team_.size(); }
+  Flavor flavor() const { return flavor_; }
+  const Member& member(int rank) const { return members_[static_cast<size_t>(rank)]; }
+  // The ranks whose control blocks are mapped here, this one too, in order. All of them agree.
+  std::span<const int> neighbors() const { return neighbors_; }
+  // Whether any rank may send requests to this one, or this one to any.
+  bool streamed() const { return streamed_; }
+  std::byte* local_base() const { return local_base_; }
+  // The transports in use, comma-separated.
+  std::string RouteNames() const;
+  Engine& engine() const { return engine_; }
+
+  // For routes and servers.
+  Handler* handler(Kind kind) const { return handlers_[static_cast<size_t>(kind)]; }
+  void ListAsTouched(Route& route);
+  void RetryLater(Server& server);
+  void Release(Link& link) { link.Forget(*this); }
+
+ private:
+  friend class PortSetup;
+
+  // What peers may map.
+  struct Storage {
+    Memory control;
+    Memory data;
+    std::vector<std::unique_ptr<LocalRegion>> exposed;
+  };
+
+  bool Admits(const Link& link, uint64_t rank) override;
+  void OnRecord(int rank, const Record& record, std::span<const std::byte> body) override;
+  std::byte* OnBulk(int rank, const Record& record, std::span<const std::byte> body,
+                    size_t size) override;
+  void OnBulkDone(int rank, Kind kind) override;
+  bool Retry() override;
+
+  Link& LinkTo(int rank) const { return engine_.LinkTo(team_.peer(rank), member(rank).transport); }
+  Selector SelectorFor(int rank) const;
+  Route& OpenRoute(int rank);
+  Server& ServerFor(int rank);
+  void Stop(const absl::Status& why);
+
+  const Team team_;
+  Engine& engine_;
+  uint64_t id_ = 0;
+  Flavor flavor_ = Flavor::kAllocate;
+  absl::Status status_;
+  std::vector<Member> members_;
+  std::vector<int> neighbors_;
+  bool streamed_ = false;
+  std::byte* local_base_ = nullptr;
+  std::shared_ptr<Storage> storage_;
+  Regions regions_;
+  std::array<Handler*, kKindCount> handlers_ = {};
+  std::vector<Route*> touched_;
+  std::vector<Server*> holding_;
+};
+
+}  // namespace osc::transport

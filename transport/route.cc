@@ -1,0 +1,304 @@
+#include "transport/route.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "transport/error.h"
+#include "transport/port.h"
+#include "transport/wire.h"
+
+namespace osc::transport {
+namespace {
+
+constexpr uint64_t kRequestCost = 32;
+// What the target may have to buffer: behind a lock not yet granted, and otherwise.
+constexpr uint64_t kGatedCredit = uint64_t{64} * 1024;
+constexpr uint64_t kCredit = 4 * kMaxBulkSize;
+// Uncopied pieces leave in groups of this size.
+constexpr uint64_t kBorrowedPerPush = 16 * kPieceSize;
+constexpr size_t kMaxRefusals = 1024;
+
+}  // namespace
+
+Route::Route(Port& port, int rank, Link& link, const Selector& selector, RemoteRegion* region)
+    : port_(port), rank_(rank), link_(link), selector_(selector), region_(region) {
+  shapes_.fill(UINT64_MAX);
+}
+
+bool Route::GoesDirect(const Access& target, const Pattern& local) const {
+  return region_ != nullptr && target.size >= kPieceSize &&
+         target.size >= region_->direct_threshold() && target.pattern.contiguous() &&
+         local.contiguous();
+}
+
+template <typename Start>
+absl::Status Route::Direct(uint64_t size, Start start) {
+  // It must not overtake a lock request, or the messages of an earlier epoch.
+  if (confirmed_ != load_) OSC_RETURN_IF_ERROR(Await(RemoteTicket()));
+  for (uint64_t done = 0; done < size; done += kCredit) {
+    if (done != 0) port_.engine().Intermission();
+    OSC_RETURN_IF_ERROR(Health(/*probe=*/false));
+    port_.ListAsTouched(*this);
+    direct_pending_ = true;
+    if (const absl::Status status = start(done, std::min(kCredit, size - done)); !status.ok()) {
+      return ErrorClassOf(status) == ErrorClass::kProcAborted ? RankIsGone(rank_, status) : status;
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Route::Put(const Access& target, const Source& source) {
+  if (!GoesDirect(target, source.pattern)) [[likely]] {
+    return Transfer({{.kind = Kind::kPut}}, target, &source, nullptr);
+  }
+  return Direct(target.size, [&](uint64_t done, uint64_t size) {
+    return region_->Put(target.offset + static_cast<uint64_t>(target.pattern.begin) + done,
+                        {Displace(source.base, source.pattern.begin) + done, size});
+  });
+}
+
+absl::Status Route::Get(const Access& target, const Destination& destination) {
+  if (!GoesDirect(target, destination.pattern)) [[likely]] {
+    return Transfer({{.kind = Kind::kGet}}, target, nullptr, &destination);
+  }
+  return Direct(target.size, [&](uint64_t done, uint64_t size) {
+    return region_->Get(target.offset + static_cast<uint64_t>(target.pattern.begin) + done,
+                        {Displace(destination.base, destination.pattern.begin) + done, size});
+  });
+}
+
+absl::Status Route::Transfer(const Request& request, const Access& target, const Source* source,
+                             const Destination* destination) {
+  const bool borrow =
+      target.size >= kPieceSize && source != nullptr && source->pattern.contiguous();
+  const bool scatter = destination != nullptr && !destination->pattern.contiguous();
+  // Only plain copies between single runs can be read straight into place.
+  const Kind kind = request.record.kind;
+  const bool bulk = target.size >= kPieceSize && target.pattern.contiguous() &&
+                    (kind == Kind::kPut ? borrow : kind == Kind::kGet && !scatter);
+  Request piece = request;
+  if (destination != nullptr) piece.record.flags |= kFetch;
+  if (bulk && borrow) piece.record.flags |= kBulk;
+
+  std::shared_ptr<Scatter> kept;
+  if (scatter) {
+    // The caller may free its layout before the reply comes.
+    kept = std::make_shared<Scatter>(Scatter{*destination->pattern.shape, destination->pattern});
+    kept->pattern.shape = &kept->shape;
+  }
+  const uint64_t step = bulk ? kMaxBulkSize : kPieceSize;
+  for (uint64_t position = 0; position < target.size; position += step) {
+    const uint64_t size = std::min(step, target.size - position);
+    OSC_RETURN_IF_ERROR(Admit(kRequestCost + size));
+    if (source == nullptr || bulk) {
+      Store(StartRequest(piece, target, position, size, sizeof size, 0), size);
+    } else if (borrow) {
+      StartRequest(piece, target, position, size, 0, size);
+    } else {
+      std::byte* const data = StartRequest(piece, target, position, size, size, 0);
+      if (source->pattern.contiguous()) {
+        CopyBytes(data, Displace(source->base, source->pattern.begin) + position, size);
+      } else {
+        Pack(source->pattern, source->base, position, {data, size});
+      }
+    }
+    AddLoad(kRequestCost + size);
+    if (destination != nullptr) {
+      std::byte* const base = destination->base;
+      Expect({load_, scatter ? base : Displace(base, destination->pattern.begin) + position, size,
+              position, kept});
+      last_fetch_ = load_;
+    }
+    if (borrow) {
+      last_borrowed_ =
+          link_.Borrow({Displace(source->base, source->pattern.begin) + position, size});
+      if (position + size == target.size || (position + size) % kBorrowedPerPush == 0) link_.Push();
+    }
+  }
+  return absl::OkStatus();
+}
+
+// Writes the header and the place, and returns where `inline_size` more bytes go.
+std::byte* Route::StartRequest(Request request, const Access& target, uint64_t position,
+                               uint64_t size, size_t inline_size, size_t borrowed_size) {
+  Record& record = request.record;
+  const auto append = [&](const auto& place) {
+    const size_t head = (request.operand != nullptr ? sizeof(uint64_t) : 0) + sizeof place;
+    record.size = static_cast<uint32_t>(head + inline_size + borrowed_size);
+    std::byte* const out = link_.AppendHead(record, head + inline_size);
+    return Store(request.operand != nullptr ? Store(out, *request.operand) : out, place);
+  };
+  link_.Select(selector_);
+  const Pattern& pattern = target.pattern;
+  const uint64_t start = target.offset + static_cast<uint64_t>(pattern.begin);
+  if (pattern.contiguous() && size == pattern.size) [[likely]]
+    return append(start);
+  record.flags |= kPiece;
+  if (pattern.contiguous()) return append(Piece{start, pattern.size, 0, position, kShapeSlots});
+  return append(Piece{target.offset, pattern.count, pattern.shape->extent(), position,
+                      SlotOf(*pattern.shape)});
+}
+
+size_t Route::SlotOf(const Shape& shape) {
+  const auto* const cached = std::find(shapes_.begin(), shapes_.end(), shape.id());
+  if (cached != shapes_.end()) return static_cast<size_t>(cached - shapes_.begin());
+  const size_t slot = next_slot_++ % kShapeSlots;
+  shapes_[slot] = shape.id();
+  const std::string encoded = shape.Encode();
+  for (size_t done = 0; done < encoded.size(); done += kPieceSize) {
+    const size_t size = std::min(kPieceSize, encoded.size() - done);
+    std::memcpy(link_.Append({.kind = Kind::kShape,
+                              .flags = done + size == encoded.size() ? uint8_t{kLast} : uint8_t{0},
+                              .a = static_cast<uint8_t>(slot),
+                              .size = static_cast<uint32_t>(size)}),
+                encoded.data() + done, size);
+  }
+  AddLoad(encoded.size());
+  return slot;
+}
+
+void Route::AddLoad(uint64_t cost) {
+  load_ += cost;
+  if (!listed) [[unlikely]]
+    port_.ListAsTouched(*this);
+}
+
+absl::Status Route::AdmitSlowly(uint64_t cost) {
+  const auto limit = [&] { return confirmed_ + (gated() ? kGatedCredit : kCredit); };
+  const auto fits = [&] { return load_ + cost <= limit() || load_ == confirmed_; };
+  // Asking early keeps a long stream from ever stopping.
+  if (load_ - asked_ >= kCredit / 4) RemoteTicket();
+  while (!fits()) {
+    const uint64_t before = confirmed_;
+    RemoteTicket();
+    OSC_RETURN_IF_ERROR(port_.engine().Wait([&] { return confirmed_ != before; },
+                                            [&](bool probe) { return Health(probe); }));
+  }
+  admitted_ = std::min(limit(), asked_ + kCredit / 4);
+  return Health(/*probe=*/false);
+}
+
+std::byte* Route::Tell(const Record& record) {
+  link_.Select(selector_);
+  return link_.Append(record);
+}
+
+std::byte* Route::Send(const Record& record) {
+  AddLoad(kRequestCost);
+  return Tell(record);
+}
+
+void Route::SendGate(const Record& record) {
+  Send(record);
+  gate_ = load_;
+  admitted_ = 0;
+}
+
+Ticket Route::RemoteTicket() {
+  if (asked_ != load_) {
+    Tell({.kind = Kind::kAck, .flags = kFetch});
+    Expect({load_});
+  }
+  return {0, load_, 0};
+}
+
+bool Route::Reached(const Ticket& ticket) {
+  if (direct_pending_) {
+    const absl::StatusOr<bool> flushed = region_->Flush();
+    if (!flushed.ok()) link_.Lose(flushed.status());
+    if (!flushed.value_or(false)) return false;
+    direct_pending_ = false;
+  }
+  return confirmed_ >= ticket.confirmed && link_.sent() >= ticket.sent;
+}
+
+absl::Status Route::Await(const Ticket& ticket) {
+  return port_.engine().Wait([&] { return Reached(ticket); },
+                             [&](bool probe) { return Health(probe); });
+}
+
+absl::Status Route::Health(bool probe) {
+  OSC_RETURN_IF_ERROR(port_.status());
+  const absl::Status& health = link_.Health(probe);
+  return health.ok() ? absl::OkStatus() : RankIsGone(rank_, health);
+}
+
+void Route::Cancel() {
+  port_.Release(link_);
+  cancelled_ = true;
+  direct_pending_ = false;
+  admitted_ = 0;
+}
+
+absl::Status Route::TakeRefusal(const Ticket& ticket) {
+  if (refusals_.empty()) [[likely]]
+    return absl::OkStatus();
+  absl::Status first;
+  std::erase_if(refusals_, [&](const Refusal& refusal) {
+    const bool mine = refusal.load > ticket.since && refusal.load <= ticket.confirmed;
+    if (mine) first.Update(refusal.status);
+    return mine;
+  });
+  return first;
+}
+
+void Route::Expect(Expected expected) {
+  asked_ = expected.load;
+  expected_.push_back(std::move(expected));
+}
+
+const Route::Expected* Route::NextExpected(size_t size) {
+  if (cancelled_) return nullptr;
+  if (next_expected_ < expected_.size() && expected_[next_expected_].size == size) [[likely]] {
+    return &expected_[next_expected_];
+  }
+  link_.Reject("a reply that fits no request");
+  return nullptr;
+}
+
+void Route::PopExpected() {
+  confirmed_ = expected_[next_expected_++].load;
+  if (next_expected_ == expected_.size()) {
+    expected_.clear();
+    next_expected_ = 0;
+  } else if (next_expected_ >= 4096 && next_expected_ >= expected_.size() / 2) {
+    expected_.erase(expected_.begin(),
+                    expected_.begin() + static_cast<ptrdiff_t>(std::exchange(next_expected_, 0)));
+  }
+}
+
+void Route::OnReply(std::span<const std::byte> data) {
+  const Expected* const expected = NextExpected(data.size());
+  if (expected == nullptr) return;
+  if (expected->scatter == nullptr) {
+    CopyBytes(expected->to, data.data(), data.size());
+  } else {
+    Unpack(expected->scatter->pattern, expected->to, expected->position, data);
+  }
+  PopExpected();
+}
+
+std::byte* Route::OnBulkReply(size_t size) {
+  const Expected* const expected = NextExpected(size);
+  if (expected == nullptr) return nullptr;
+  if (expected->scatter == nullptr) return expected->to;
+  link_.Reject("a payload for a scattered buffer");
+  return nullptr;
+}
+
+void Route::OnRefusal(const Record& record, std::span<const std::byte> body) {
+  if (cancelled_) return;
+  if (next_expected_ == expected_.size() && (record.flags & kFetch) != 0) {
+    return link_.Reject("a refusal that fits no request");
+  }
+  // A refused put has no place in the queue. It came after all that is confirmed, and only a flush
+  // asks about it: its own request was complete when it left.
+  const uint64_t load = (record.flags & kFetch) != 0 ? expected_[next_expected_].load : 1;
+  if (refusals_.size() < kMaxRefusals) {
+    refusals_.push_back({load, Error(ErrorClass::kRmaRange, Reader(body).TakeRest())});
+  }
+  if ((record.flags & kFetch) != 0) PopExpected();
+}
+
+}  // namespace osc::transport

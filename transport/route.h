@@ -1,0 +1,164 @@
+// The origin's side of one window's traffic to one target: it writes requests, matches replies,
+// and bounds what is outstanding. Used under the engine's lock.
+//
+// The target handles requests in order, so any reply confirms all that came before it. Progress is
+// therefore one number, the `load`: the bytes that requests and their replies have taken so far.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "transport/layout/pattern.h"
+#include "transport/link.h"
+#include "transport/record.h"
+
+namespace osc::transport {
+
+class Port;
+
+// Data in this process.
+template <typename Byte>
+struct Buffer {
+  Byte* base;
+  Pattern pattern;
+};
+using Source = Buffer<const std::byte>;
+using Destination = Buffer<std::byte>;
+
+// Data in a target's window: `size` bytes are moved, at most the pattern's.
+struct Access {
+  uint64_t offset;
+  Pattern pattern;
+  uint64_t size;
+};
+
+// A point in a route's history, to wait for.
+struct Ticket {
+  // Only refusals of requests after this load belong to the ticket.
+  uint64_t since = 0;
+  uint64_t confirmed = 0;
+  uint64_t sent = 0;
+};
+
+struct Request {
+  Record record;
+  // Goes before the place, for the handler.
+  const uint64_t* operand = nullptr;
+};
+
+class Route {
+ public:
+  Route(Port& port, int rank, Link& link, const Selector& selector, RemoteRegion* region);
+
+  absl::Status Put(const Access& target, const Source& source);
+  absl::Status Get(const Access& target, const Destination& destination);
+  // Sends `request` for each piece of the access: its place, then the piece of `source` if there is
+  // one, else its size. With a `destination` the replies go there.
+  absl::Status Transfer(const Request& request, const Access& target, const Source* source,
+                        const Destination* destination);
+
+  // Queues a record that a flush must confirm. The target may hold it back, and what follows it.
+  void SendGate(const Record& record);
+  // Queues a record that a flush must confirm, and returns where its body goes.
+  std::byte* Send(const Record& record);
+  // The same for a record that no flush waits for.
+  std::byte* Tell(const Record& record);
+
+  // When all requests so far are complete at the target; asks for a reply if none is coming.
+  Ticket RemoteTicket();
+  // When all their buffers may be reused.
+  Ticket LocalTicket(uint64_t since = 0) const { return {since, last_fetch_, last_borrowed_}; }
+  // When all that is queued has left.
+  Ticket SentTicket() const { return {load_, 0, link_.queued()}; }
+  bool Reached(const Ticket& ticket);
+  absl::Status Await(const Ticket& ticket);
+  // Reports, once, the first request of the ticket that the target refused.
+  absl::Status TakeRefusal(const Ticket& ticket);
+  absl::Status Health(bool probe);
+
+  uint64_t load() const { return load_; }
+  // Nothing is outstanding, or waits to be reported.
+  bool settled() const { return confirmed_ == load_ && !direct_pending_ && refusals_.empty(); }
+  bool confirmed() const { return confirmed_ == load_; }
+  bool gated() const { return confirmed_ < gate_; }
+  // Whether transfers are under way that the stream does not order.
+  bool direct_pending() const { return direct_pending_; }
+
+  void OnReply(std::span<const std::byte> data);
+  std::byte* OnBulkReply(size_t size);
+  void OnBulkReplyDone() { PopExpected(); }
+  void OnRefusal(const Record& record, std::span<const std::byte> body);
+  // Lets go of the caller's buffers.
+  void Cancel();
+
+  // For the port's list of routes to flush.
+  bool listed = false;
+
+ private:
+  struct Scatter {
+    Shape shape;
+    Pattern pattern;
+  };
+  struct Expected {
+    uint64_t load;
+    std::byte* to = nullptr;
+    uint64_t size = 0;
+    // With a scatter, `to` is the base of its pattern.
+    uint64_t position = 0;
+    std::shared_ptr<const Scatter> scatter = nullptr;
+  };
+  struct Refusal {
+    uint64_t load;
+    absl::Status status;
+  };
+
+  // Waits until `cost` more may be outstanding.
+  absl::Status Admit(uint64_t cost) {
+    if (load_ + cost <= admitted_) [[likely]]
+      return absl::OkStatus();
+    return AdmitSlowly(cost);
+  }
+  absl::Status AdmitSlowly(uint64_t cost);
+  void AddLoad(uint64_t cost);
+  std::byte* StartRequest(Request request, const Access& target, uint64_t position, uint64_t size,
+                          size_t inline_size, size_t borrowed_size);
+  size_t SlotOf(const Shape& shape);
+  void Expect(Expected expected);
+  const Expected* NextExpected(size_t size);
+  void PopExpected();
+  bool GoesDirect(const Access& target, const Pattern& local) const;
+  template <typename Start>
+  absl::Status Direct(uint64_t size, Start start);
+
+  Port& port_;
+  const int rank_;
+  Link& link_;
+  const Selector selector_;
+  RemoteRegion* const region_;
+
+  uint64_t load_ = 0;
+  uint64_t admitted_ = 0;
+  uint64_t asked_ = 0;
+  uint64_t confirmed_ = 0;
+  uint64_t gate_ = 0;
+  uint64_t last_fetch_ = 0;
+  uint64_t last_borrowed_ = 0;
+  bool direct_pending_ = false;
+  bool cancelled_ = false;
+
+  // A queue whose front is at `next_expected_`.
+  std::vector<Expected> expected_;
+  size_t next_expected_ = 0;
+  std::vector<Refusal> refusals_;
+  // The ids of the shapes that the target holds.
+  std::array<uint64_t, kShapeSlots> shapes_;
+  size_t next_slot_ = 0;
+};
+
+}  // namespace osc::transport

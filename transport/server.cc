@@ -1,0 +1,190 @@
+#include "transport/server.h"
+
+#include <cstring>
+#include <utility>
+
+#include "transport/port.h"
+
+namespace osc::transport {
+namespace {
+
+// An origin that keeps to its credit stays far below this, whatever shape it sends.
+constexpr size_t kMaxHeldBytes = 2 * Shape::kMaxEncodedSize;
+
+}  // namespace
+
+void Server::OnRecord(const Record& record, std::span<const std::byte> body) {
+  const bool in_turn = held_.empty() || (record.flags & kUnordered) != 0;
+  if (!in_turn || !Handle(record, body)) [[unlikely]]
+    Hold(record, body, 0);
+}
+
+std::byte* Server::OnBulk(const Record& record, std::span<const std::byte> body, size_t size) {
+  if (held_.empty()) return BulkDestination(record, body, size);
+  Held* const held = Hold(record, body, size);
+  bulk_arriving_ = held != nullptr;
+  return bulk_arriving_ ? held->bulk.data() : nullptr;
+}
+
+Server::Held* Server::Hold(const Record& record, std::span<const std::byte> body,
+                           size_t bulk_size) {
+  held_bytes_ += sizeof(Held) + body.size() + bulk_size;
+  if (held_bytes_ > kMaxHeldBytes) {
+    Reject("more than its credit");
+    return nullptr;
+  }
+  if (held_.empty()) port_.RetryLater(*this);
+  held_.push_back({record, {body.begin(), body.end()}, std::vector<std::byte>(bulk_size)});
+  return &held_.back();
+}
+
+bool Server::Retry() {
+  bool worked = false;
+  while (held_.size() > (bulk_arriving_ ? 1 : 0)) {
+    const Held& held = held_.front();
+    if (held.bulk.empty()) {
+      if (!Handle(held.record, held.body)) break;
+    } else if (std::byte* const to = BulkDestination(held.record, held.body, held.bulk.size())) {
+      std::memcpy(to, held.bulk.data(), held.bulk.size());
+    }
+    held_bytes_ -= sizeof(Held) + held.body.size() + held.bulk.size();
+    held_.pop_front();
+    worked = true;
+  }
+  return worked;
+}
+
+bool Server::Handle(const Record& record, std::span<const std::byte> body) {
+  switch (record.kind) {
+    case Kind::kPut:
+      Put(record, Reader(body));
+      return true;
+    case Kind::kGet:
+      Get(record, Reader(body));
+      return true;
+    case Kind::kAck:
+      Reply(0);
+      return true;
+    case Kind::kShape:
+      DefineShape(record, body);
+      return true;
+    default:
+      if (Handler* const handler = port_.handler(record.kind)) {
+        return handler->Handle(*this, record, body);
+      }
+      Reject("an unknown request");
+      return true;
+  }
+}
+
+void Server::Put(const Record& record, Reader reader) {
+  const std::optional<Place> place = Locate(record, reader, /*carries_data=*/true);
+  if (!place) return;
+  std::byte* const base = Displace(port_.local_base(), place->offset);
+  if (place->pattern.contiguous()) {
+    CopyBytes(base + place->position, reader.rest().data(), place->size);
+  } else {
+    Unpack(place->pattern, base, place->position, reader.rest());
+  }
+}
+
+void Server::Get(const Record& record, Reader reader) {
+  const std::optional<Place> place = Locate(record, reader, /*carries_data=*/false);
+  if (!place) return;
+  const std::byte* const base = Displace(port_.local_base(), place->offset);
+  if (!place->pattern.contiguous()) {
+    if (place->size > kPieceSize) return Reject("an oversized piece");
+    Pack(place->pattern, base, place->position, {Reply(place->size), place->size});
+  } else if (place->size <= kPieceSize) {
+    CopyBytes(Reply(place->size), base + place->position, place->size);
+  } else {
+    link_.Select(selector_);
+    Store(link_.Append({.kind = Kind::kReply, .flags = kBulk, .size = sizeof place->size}),
+          place->size);
+    last_borrowed_ = link_.Borrow({base + place->position, place->size});
+  }
+}
+
+std::byte* Server::BulkDestination(const Record& record, std::span<const std::byte> body,
+                                   size_t size) {
+  Reader reader(body);
+  std::optional<Place> place = ReadPlace(record, reader);
+  if (place && (record.kind != Kind::kPut || !place->pattern.contiguous())) {
+    Reject("a payload with no single place to go");
+    return nullptr;
+  }
+  if (!place || !Admit(record, *place, size)) return nullptr;
+  return Displace(port_.local_base(), place->offset + place->position);
+}
+
+std::byte* Server::Reply(size_t size) {
+  link_.Select(selector_);
+  return link_.Append({.kind = Kind::kReply, .size = static_cast<uint32_t>(size)});
+}
+
+void Server::DefineShape(const Record& record, std::span<const std::byte> body) {
+  if (record.a >= kShapeSlots || arriving_shape_.size() > Shape::kMaxEncodedSize) {
+    return Reject("an oversized layout");
+  }
+  arriving_shape_.insert(arriving_shape_.end(), body.begin(), body.end());
+  if ((record.flags & kLast) == 0) return;
+  absl::StatusOr<Shape> shape = Shape::Decode(std::exchange(arriving_shape_, {}));
+  if (!shape.ok()) return Reject("a malformed layout");
+  shapes_.resize(kShapeSlots);
+  shapes_[record.a] = *std::move(shape);
+}
+
+std::optional<Place> Server::Locate(const Record& record, Reader& reader, bool carries_data) {
+  std::optional<Place> place = ReadPlace(record, reader);
+  const uint64_t size = carries_data ? reader.rest().size() : reader.Take<uint64_t>();
+  if (place && !Admit(record, *place, size)) place.reset();
+  return place;
+}
+
+// A bare offset gives an empty pattern, which Admit sizes.
+std::optional<Place> Server::ReadPlace(const Record& record, Reader& reader) {
+  if ((record.flags & kPiece) == 0) [[likely]] {
+    const auto offset = reader.Take<uint64_t>();
+    if (reader.ok()) [[likely]]
+      return Place{offset, {}, 0, 0};
+  }
+  const auto piece = reader.Take<Piece>();
+  if (reader.ok() && piece.slot == kShapeSlots && piece.count <= INT64_MAX) {
+    return Place{piece.offset, Pattern::Bytes(piece.count), piece.position, 0};
+  }
+  if (reader.ok() && piece.slot < shapes_.size()) {
+    Shape& shape = shapes_[piece.slot];
+    if (shape.extent() != piece.extent) shape = shape.Resized(0, piece.extent).value_or(Shape());
+    if (const auto pattern = Pattern::Of(shape, piece.count); pattern.ok()) {
+      Place place = {piece.offset, *pattern, piece.position, 0};
+      if (pattern->contiguous()) {
+        place.offset += static_cast<uint64_t>(pattern->begin);
+        place.pattern = Pattern::Bytes(pattern->size);
+      }
+      return place;
+    }
+  }
+  Reject("a malformed place");
+  return std::nullopt;
+}
+
+bool Server::Admit(const Record& record, Place& place, uint64_t size) {
+  place.size = size;
+  if ((record.flags & kPiece) == 0) place.pattern = Pattern::Bytes(size);
+  if (size == 0 || size > kMaxBulkSize || size > place.pattern.size ||
+      place.position > place.pattern.size - size) [[unlikely]] {
+    Reject("a piece outside its access");
+    return false;
+  }
+  if (port_.Covers(port_.rank(), place.offset, place.pattern)) [[likely]]
+    return true;
+  const std::string why(port_.RangeError(port_.rank(), place.offset, place.pattern).message());
+  link_.Select(selector_);
+  std::memcpy(link_.Append({.kind = Kind::kRefusal,
+                            .flags = static_cast<uint8_t>(record.flags & kFetch),
+                            .size = static_cast<uint32_t>(why.size())}),
+              why.data(), why.size());
+  return false;
+}
+
+}  // namespace osc::transport
