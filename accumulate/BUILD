@@ -56,3 +56,26 @@ osc_cc_test(
         "@highway//:hwy",
     ],
 )
+
+osc_cc_library(
+    name = "accumulate",
+    srcs = [
+        "accumulator.cc",
+        "stripes.cc",
+    ],
+    hdrs = [
+        "accumulator.h",
+        "stripes.h",
+    ],
+    copts = ["-ffp-contract=off"],
+    visibility = ["//osc:__pkg__"],
+    deps = [
+        ":element",
+        ":kernels",
+        "//transport:cpu",
+        "//transport:engine",
+        "//transport:error",
+        "//transport:wire",
+        "@abseil-cpp//absl/status",
+    ],
+)

@@ -1,0 +1,43 @@
+#include "accumulate/stripes.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace osc::accumulate {
+namespace {
+
+// Outlasts a holder that is running; one that was preempted is not worth spinning for.
+constexpr int kSpins = 256;
+
+}  // namespace
+
+Stripes::Set Stripes::Covering(uint64_t offset, uint64_t size) {
+  const uint64_t count = std::min<uint64_t>((offset % kWidth + size - 1) / kWidth + 1, kCount);
+  const Set unwrapped = ((Set{1} << count) - 1) << Of(offset);
+  return (unwrapped | unwrapped >> kCount) & ((Set{1} << kCount) - 1);
+}
+
+int Stripes::LockAllOrNone(Set set, int rank) {
+  int spins = 0;
+  for (Set left = set; left != 0;) {
+    const auto stripe = static_cast<uint32_t>(std::countr_zero(left));
+    if (TryLock(stripe, rank)) {
+      left &= left - 1;
+      continue;
+    }
+    while (const uint32_t holder = words_[stripe].holder.load(std::memory_order_relaxed)) {
+      if (++spins > kSpins) {
+        UnlockAll(set & ~left);
+        return static_cast<int>(holder - 1);
+      }
+      transport::Pause();
+    }
+  }
+  return -1;
+}
+
+void Stripes::UnlockAll(Set set) {
+  for (; set != 0; set &= set - 1) Unlock(static_cast<uint32_t>(std::countr_zero(set)));
+}
+
+}  // namespace osc::accumulate

@@ -1,0 +1,37 @@
+load("//tools:build_defs.bzl", "osc_cc_library")
+
+osc_cc_library(
+    name = "modes",
+    hdrs = ["modes.h"],
+    visibility = ["//osc:__pkg__"],
+)
+
+osc_cc_library(
+    name = "sync",
+    srcs = [
+        "lock_attempt.cc",
+        "locks.cc",
+        "signals.cc",
+        "synchronizer.cc",
+    ],
+    hdrs = [
+        "control.h",
+        "lock_attempt.h",
+        "locks.h",
+        "signals.h",
+        "synchronizer.h",
+    ],
+    visibility = ["//osc:__pkg__"],
+    deps = [
+        ":modes",
+        "//transport:cpu",
+        "//transport:engine",
+        "//transport:error",
+        "//transport:wire",
+        "@abseil-cpp//absl/container:flat_hash_map",
+        "@abseil-cpp//absl/container:flat_hash_set",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+    ],
+)

@@ -1,0 +1,72 @@
+// The reader/writer protocol on one rank's lock words. A neighbour runs it for itself, and the
+// rank's handler runs it for remote origins, so it never blocks: Advance is called until it holds.
+//
+// Writers take turns by ticket. A reader that finds the lock held registers at once and gets in at
+// the next release. One that finds writers waiting holds back, but only for a while: lazily taken
+// shared locks would otherwise deadlock with writers queued between them.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "sync/control.h"
+#include "sync/modes.h"
+#include "transport/cpu.h"
+
+namespace osc::sync {
+
+// Takes the lock if nothing stands in the way, and otherwise leaves no trace.
+inline bool TryLock(LockWords& lock, const HostWords& host, LockType type) {
+  if (type == LockType::kShared) {
+    uint64_t state = lock.state.load(std::memory_order_relaxed);
+    return state < LockWords::kWaitingWriter &&
+           lock.state.compare_exchange_strong(state, state + LockWords::kReader);
+  }
+  uint64_t state = 0;
+  if (!lock.state.compare_exchange_strong(state, LockWords::kWriter)) return false;
+  // LockAll counts itself and then looks at the locks, so one of the two sees the other.
+  if (host.readers.load() == 0) [[likely]]
+    return true;
+  lock.state.fetch_sub(LockWords::kWriter);
+  return false;
+}
+
+// Returns whether sleepers on the host need waking.
+inline bool Release(LockWords& lock, const HostWords& host, LockType type) {
+  lock.state.fetch_sub(type == LockType::kShared ? LockWords::kReader : LockWords::kWriter);
+  return host.sleepers.load() != 0;
+}
+
+// How long a reader gives way to waiting writers. It doubles with each reader that has passed
+// them, so that writers also get in among readers whose long holds overlap.
+class Patience {
+ public:
+  bool Exhausted(std::atomic<uint32_t>& passes);
+
+ private:
+  std::optional<transport::Clock::time_point> ends_;
+};
+
+class LockAttempt {
+ public:
+  LockAttempt(LockWords& lock, HostWords& host, LockType type)
+      : lock_(&lock), host_(&host), type_(type) {}
+
+  // True once the lock is held.
+  bool Advance();
+
+ private:
+  enum class Stage : uint8_t { kNew, kQueued, kHeld };
+
+  bool AdvanceReader();
+  bool AdvanceWriter();
+
+  LockWords* lock_;
+  HostWords* host_;
+  LockType type_;
+  Stage stage_ = Stage::kNew;
+  uint32_t ticket_ = 0;
+  Patience patience_;
+};
+
+}  // namespace osc::sync

@@ -1,0 +1,89 @@
+// Passive-target locks. A neighbour's lock is held when the call returns. A remote one is asked for
+// in the same batch as the operations behind it, and LockAll asks only targets that it touches.
+// The methods require the engine's lock unless they say otherwise.
+#pragma once
+
+#include <thread>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/status/status.h"
+#include "sync/control.h"
+#include "sync/lock_attempt.h"
+#include "sync/modes.h"
+#include "transport/port.h"
+
+namespace osc::sync {
+
+class Locks final : private transport::Handler {
+ public:
+  explicit Locks(transport::Port& port);
+  // Once the port knows its members.
+  void Prepare();
+
+  // For neighbours; these two need no lock.
+  bool TryLockNeighbor(int rank, LockType type) {
+    Control& control = *ControlOf(port_, rank);
+    control.peer(port_.rank()).claims_lock.store(true, std::memory_order_relaxed);
+    return TryLock(control.lock, host_->host, type);
+  }
+  // If it returns true, WakeSleepers must follow.
+  bool ReleaseNeighbor(int rank, LockType type) { return ReleaseFor(port_.rank(), rank, type); }
+  void WakeSleepers();
+
+  absl::Status Lock(int rank, LockType type);
+  // Completes the operations to the rank too.
+  absl::Status Unlock(int rank, LockType type);
+  absl::Status LockAll();
+  absl::Status UnlockAll();
+  // Before each request to the rank.
+  void Touch(int rank) {
+    if (lazy_ && ControlOf(port_, rank) == nullptr && rank != last_touched_) TouchRemote(rank);
+  }
+
+ private:
+  enum class Action : uint8_t { kLockShared, kLockExclusive, kUnlock };
+  // A remote origin that holds or wants this rank's lock.
+  struct Client {
+    LockType type;
+    LockAttempt attempt;
+    bool queued = false;
+    transport::Clock::time_point checked = {};
+  };
+  struct Unconfirmed {
+    std::thread::id thread;
+    int rank;
+  };
+
+  bool ReleaseFor(int origin, int rank, LockType type) {
+    Control& control = *ControlOf(port_, rank);
+    control.peer(origin).claims_lock.store(false, std::memory_order_relaxed);
+    return Release(control.lock, host_->host, type);
+  }
+  bool Handle(transport::Server& server, const transport::Record& record,
+              std::span<const std::byte> body) override;
+  bool Serve(Client& client);
+  void WakeNeighbors();
+  void TouchRemote(int rank);
+  void Ask(int rank, Action action);
+  absl::Status AskToUnlock(int rank);
+  absl::Status ConfirmEarlierLocks();
+  absl::Status LockHost();
+  // Whether the rank's lock was seen without a writer before the time was up.
+  absl::StatusOr<bool> AwaitNoWriter(int rank, transport::Clock::duration limit);
+  void UnlockHost();
+  absl::Status Await(absl::FunctionRef<bool()> done, int rank);
+  absl::Status CheckClaimants(int rank, bool probe);
+
+  transport::Port& port_;
+  // The block of the host's first rank.
+  Control* host_ = nullptr;
+  bool lazy_ = false;
+  absl::flat_hash_set<int> touched_;
+  int last_touched_ = -1;
+  std::vector<Unconfirmed> unconfirmed_;
+  absl::flat_hash_map<int, Client> clients_;
+};
+
+}  // namespace osc::sync

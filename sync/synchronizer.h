@@ -1,0 +1,138 @@
+// A window's epochs: which calls are legal now, and what opening and closing each kind takes. The
+// methods take the engine's lock themselves, when they need it.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "sync/locks.h"
+#include "sync/modes.h"
+#include "sync/signals.h"
+#include "transport/port.h"
+
+namespace osc::sync {
+
+class Synchronizer {
+ public:
+  using Completion = transport::Port::Completion;
+
+  explicit Synchronizer(transport::Port& port);
+  // Once the port knows its members.
+  void Prepare();
+
+  // Ranks must be in range, in all that follows.
+  bool MayAccess(int rank) const {
+    return mode() >= Mode::kFence || access(rank) >= Access::kStarted;
+  }
+  bool IsPassive(int rank) const { return InLockAll() || access(rank) >= Access::kUnchecked; }
+  absl::Status CheckPassive(int rank) const;
+  bool InLockAll() const { return mode() == Mode::kLockAll; }
+  // As MayAccess, but the first operation after a fence opens its epoch. Takes kProcNull too.
+  absl::Status BeginAccess(int rank);
+  // Under the engine's lock, before a request goes to the rank.
+  void Touch(int rank) { locks_.Touch(rank); }
+
+  absl::Status Fence(Assertions assertions);
+
+  absl::Status Post(std::span<const int> origins, Assertions assertions);
+  absl::Status Start(std::span<const int> targets, Assertions assertions);
+  absl::Status Complete();
+  absl::Status Wait();
+  absl::StatusOr<bool> Test();
+
+  // The uncontended cases on a window that is all mapped. On false, nothing has happened.
+  bool TryLock(int rank, LockType type) {
+    // Of two threads that race for one target, the lock itself stops the second only if exclusive.
+    if (!all_mapped() || mode() != Mode::kIdle || access(rank) != Access::kNone ||
+        (type == LockType::kShared && !Claim(rank))) {
+      return false;
+    }
+    const bool locked = locks_.TryLockNeighbor(rank, type);
+    if (locked || type == LockType::kShared)
+      SetAccess(rank, locked ? Holding(type) : Access::kNone);
+    may_hold_locks_.store(true, std::memory_order_relaxed);
+    return locked;
+  }
+  bool TryUnlock(int rank) {
+    const Access held = access(rank);
+    if (!all_mapped() || held < Access::kShared) return false;
+    SetAccess(rank, Access::kNone);
+    if (locks_.ReleaseNeighbor(rank, TypeOf(held))) [[unlikely]]
+      WakeSleepers();
+    return true;
+  }
+  // Takes kProcNull too.
+  absl::Status Lock(int rank, LockType type, Assertions assertions);
+  absl::Status Unlock(int rank);
+  absl::Status LockAll(Assertions assertions);
+  absl::Status UnlockAll();
+
+  absl::Status Flush(int rank, Completion completion);
+  absl::Status FlushAll(Completion completion);
+  absl::Status Sync();
+
+  // The barrier that lets the window be freed. Fails on all ranks if one has an epoch open.
+  absl::Status AgreeToClose();
+  // Makes the inline paths above refuse.
+  void Close();
+
+ private:
+  enum class Mode : uint8_t {
+    kIdle,
+    kFenced,  // After a fence that no operation has followed yet.
+    kStarted,
+    kChanging,  // A thread is inside a call that opens or closes an epoch.
+    kFence,
+    kLockAll,
+  };
+  enum class Access : uint8_t { kNone, kChanging, kStarted, kUnchecked, kShared, kExclusive };
+
+  static Access Holding(LockType type) {
+    return type == LockType::kShared ? Access::kShared : Access::kExclusive;
+  }
+  static LockType TypeOf(Access access) {
+    return access == Access::kShared ? LockType::kShared : LockType::kExclusive;
+  }
+  // Relaxed: a thread that uses an epoch which another opened has synchronized with it already.
+  bool all_mapped() const { return all_mapped_.load(std::memory_order_relaxed); }
+  Mode mode() const { return mode_.load(std::memory_order_relaxed); }
+  Access access(int rank) const {
+    return access_[static_cast<size_t>(rank)].load(std::memory_order_relaxed);
+  }
+  void SetMode(Mode mode) { mode_.store(mode, std::memory_order_relaxed); }
+  void SetAccess(int rank, Access access) {
+    access_[static_cast<size_t>(rank)].store(access, std::memory_order_relaxed);
+  }
+  bool Claim(int rank) {
+    Access none = Access::kNone;
+    return access_[static_cast<size_t>(rank)].compare_exchange_strong(none, Access::kChanging);
+  }
+
+  void WakeSleepers();
+  // A rank that this one has locked, or -1.
+  int FindLocked();
+  absl::Status CheckMode(bool may_be_in_fence) const;
+  absl::Status CheckNoAccessEpoch(bool may_be_in_fence);
+  absl::Status CheckNotExposed() const;
+  absl::Status CheckExposed() const;
+  bool MustConfirm() const;
+
+  transport::Port& port_;
+  std::atomic<Mode> mode_ = Mode::kIdle;
+  std::atomic<bool> all_mapped_ = false;
+  // Spares the other calls a look at every rank.
+  std::atomic<bool> may_hold_locks_ = false;
+  std::vector<std::atomic<Access>> access_;
+  bool lock_all_unchecked_ = false;
+  bool exposed_ = false;
+  bool ending_exposure_ = false;
+  std::vector<int> targets_;
+  std::vector<int> origins_;
+  Signals signals_;
+  Locks locks_;
+};
+
+}  // namespace osc::sync
