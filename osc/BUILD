@@ -25,3 +25,55 @@ osc_cc_test(
         "@googletest//:gtest_main",
     ],
 )
+
+# The library with no transport and no PMIx, for programs that choose their own.
+osc_cc_library(
+    name = "core",
+    srcs = [
+        "epoch.cc",
+        "hints.cc",
+        "operations.cc",
+        "request.cc",
+        "untyped_window.cc",
+        "window_state.cc",
+        "world.cc",
+    ],
+    hdrs = [
+        "epoch.h",
+        "hints.h",
+        "osc.h",
+        "request.h",
+        "untyped_window.h",
+        "window.h",
+        "window_state.h",
+        "world.h",
+    ],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":layout",
+        "//accumulate",
+        "//accumulate:element",
+        "//sync",
+        "//sync:modes",
+        "//transport:engine",
+        "//transport:error",
+        "//transport/bootstrap",
+        "@abseil-cpp//absl/container:flat_hash_map",
+        "@abseil-cpp//absl/container:flat_hash_set",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+    ],
+)
+
+osc_cc_library(
+    name = "osc",
+    hdrs = ["osc.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":core",
+        "//transport/bootstrap:pmix",
+        "//transport/shm",
+        "//transport/tcp",
+    ],
+)
