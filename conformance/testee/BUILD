@@ -39,6 +39,29 @@ osc_cc_library(
     ],
 )
 
+osc_cc_library(
+    name = "osc_backend",
+    srcs = ["osc_backend.cc"],
+    hdrs = ["osc_backend.h"],
+    deps = [
+        ":serve",
+        "//conformance/model:plan",
+        "//osc",
+        "//osc:core",
+        "//osc:layout",
+        "//transport:error",
+    ],
+)
+
+osc_cc_binary(
+    name = "osc_testee",
+    srcs = ["osc_testee.cc"],
+    deps = [
+        ":osc_backend",
+        ":serve",
+    ],
+)
+
 [osc_cc_binary(
     name = mpi + "_testee",
     srcs = ["mpi_testee.cc"],
@@ -53,5 +76,5 @@ osc_cc_library(
 
 filegroup(
     name = "testees",
-    data = [mpi + "_testee" for mpi in MPIS if MPIS[mpi]],
+    data = [":osc_testee"] + [mpi + "_testee" for mpi in MPIS if MPIS[mpi]],
 )
