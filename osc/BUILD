@@ -1,4 +1,5 @@
 load("//tools:build_defs.bzl", "osc_cc_library", "osc_cc_test")
+load("//tools:osc_test.bzl", "osc_test")
 
 osc_cc_library(
     name = "layout",
@@ -77,3 +78,28 @@ osc_cc_library(
         "//transport/tcp",
     ],
 )
+
+osc_cc_library(
+    name = "testing",
+    testonly = True,
+    hdrs = ["testing.h"],
+    deps = [
+        ":osc",
+        "@googletest//:gtest",
+    ],
+)
+
+[osc_test(
+    name = name,
+    srcs = [name + ".cc"],
+    ranks = [
+        1,
+        2,
+        3,
+        8,
+    ],
+    deps = [":testing"],
+) for name in [
+    "transfer_test",
+    "window_test",
+]]
