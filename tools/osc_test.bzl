@@ -5,8 +5,8 @@
     osc_test(name = "halo_test", srcs = ["halo_test.cc"], ranks = [2, 8], deps = ["@osc//osc"])
 """
 
-load("@rules_shell//shell:sh_test.bzl", "sh_test")
 load(":build_defs.bzl", "osc_cc_binary")
+load(":job.bzl", "osc_job_test")
 
 def osc_test(
         name,
@@ -40,7 +40,6 @@ def osc_test(
       tags: As for any test.
       **kwargs: Other attributes of a test, such as `env` and `timeout`.
     """
-    oscrun = Label("//tools:oscrun")
     binary = name + "_bin"
     osc_cc_binary(
         name = binary,
@@ -55,13 +54,14 @@ def osc_test(
     is_list = type(ranks) == "list"
     tests = {"%s_n%d" % (name, count): count for count in ranks} if is_list else {name: ranks}
     for test, count in tests.items():
-        sh_test(
+        osc_job_test(
             name = test,
+            program = ":" + binary,
+            ranks = count,
             size = size,
-            srcs = [Label("//tools:exec_arguments.sh")],
-            args = ["$(rootpath %s)" % oscrun, "-n", str(count)] + oscrun_args +
-                   ["./$(rootpath :%s)" % binary] + args,
-            data = [binary] + depset([oscrun] + [native.package_relative_label(d) for d in data]).to_list(),
+            args = args,
+            oscrun_args = oscrun_args,
+            data = data,
             tags = tags,
             **kwargs
         )
