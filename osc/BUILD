@@ -1,4 +1,5 @@
-load("//tools:build_defs.bzl", "osc_cc_library", "osc_cc_test")
+load("//tools:build_defs.bzl", "osc_cc_binary", "osc_cc_library", "osc_cc_test")
+load("//tools:job.bzl", "osc_job", "osc_job_test")
 load("//tools:osc_test.bzl", "osc_test")
 
 osc_cc_library(
@@ -25,6 +26,42 @@ osc_cc_test(
         "@googletest//:gtest",
         "@googletest//:gtest_main",
     ],
+)
+
+osc_cc_test(
+    name = "misuse_test",
+    srcs = ["misuse_test.cc"],
+    deps = [
+        ":core",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
+    ],
+)
+
+osc_cc_binary(
+    name = "window_benchmark_bin",
+    srcs = ["window_benchmark.cc"],
+    # Otherwise a short loop's speed depends on where it happens to lie.
+    copts = ["-falign-loops=64"],
+    deps = [
+        ":osc",
+        "@google_benchmark//:benchmark",
+    ],
+)
+
+osc_job(
+    name = "window_benchmark",
+    program = ":window_benchmark_bin",
+    ranks = 2,
+)
+
+# Runs every row briefly, for its checks.
+osc_job_test(
+    name = "window_benchmark_test",
+    args = ["--benchmark_min_time=0.001"],
+    program = ":window_benchmark_bin",
+    ranks = 2,
+    tags = ["no-sanitizer"],
 )
 
 # The library with no transport and no PMIx, for programs that choose their own.
