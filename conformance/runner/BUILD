@@ -1,3 +1,4 @@
+load("@rules_shell//shell:sh_test.bzl", "sh_test")
 load("//tools:build_defs.bzl", "osc_cc_library")
 
 package(default_visibility = ["//conformance:__subpackages__"])
@@ -54,4 +55,11 @@ osc_cc_library(
         "@protobuf",
     ],
     alwayslink = True,
+)
+
+sh_test(
+    name = "report_test",
+    size = "small",
+    srcs = ["report_test.sh"],
+    data = ["//conformance:report"],
 )

@@ -1,0 +1,14 @@
+// A transport as awkward as the contract allows, on top of a real one. It takes sends in part,
+// delays and splits each peer's stream on its own, maps nothing, and holds direct transfers until
+// their flush, to run them last first.
+#pragma once
+
+#include <string>
+
+namespace osc::conformance {
+
+inline constexpr char kDelayingTransport[] = "delaying";
+
+void RegisterDelayingTransport(const std::string& inner_name);
+
+}  // namespace osc::conformance
