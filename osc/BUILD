@@ -1,3 +1,4 @@
+load("@rules_shell//shell:sh_test.bzl", "sh_test")
 load("//tools:build_defs.bzl", "osc_cc_binary", "osc_cc_library", "osc_cc_test")
 load("//tools:job.bzl", "osc_job", "osc_job_test")
 load("//tools:osc_test.bzl", "osc_test")
@@ -140,3 +141,66 @@ osc_cc_library(
     "transfer_test",
     "window_test",
 ]]
+
+osc_test(
+    name = "failure_test",
+    srcs = ["failure_test.cc"],
+    args = ["--gtest_filter=-DeathTest.*"],
+    ranks = 2,
+    deps = [
+        ":testing",
+        "//transport:engine",
+        "//transport:wire",
+    ],
+)
+
+# Binaries from above, on other paths and in jobs of their own.
+[sh_test(
+    name = name,
+    size = "small",
+    srcs = ["//tools:exec_arguments.sh"],
+    args = [
+        "$(rootpath //tools:oscrun)",
+        options,
+        "./$(rootpath :%s_bin)" % test,
+        "--gtest_filter=" + cases,
+    ],
+    data = [
+        ":%s_bin" % test,
+        "//tools:oscrun",
+    ],
+    env = env,
+) for name, test, cases, options, env in [
+    (
+        "transfer_test_ring_only",
+        "transfer_test",
+        "*",
+        "-n 3",
+        {"OSC_SHM_DIRECT": "0"},
+    ),
+    (
+        "transfer_test_without_progress_thread",
+        "transfer_test",
+        "-*WhileBothEndsCompute*",
+        "-n 3",
+        {"OSC_PROGRESS": "off"},
+    ),
+] + [(
+    "death_test_%s_%s_hosts" % (
+        case,
+        hosts,
+    ),
+    "failure_test",
+    "DeathTest." + case,
+    "-n 4 --hosts=" + hosts,
+    {},
+) for case in [
+    "Fence",
+    "LockHolder",
+    "StripeHolder",
+    "Creation",
+] for hosts in [
+    "1",
+    "2",
+    "4",
+]]]

@@ -57,16 +57,15 @@ class JobTest : public testing::Test {
 class FlavorTest : public JobTest, public testing::WithParamInterface<Flavor> {
  protected:
   void Open(size_t count) {
-    auto made = GetParam() == Flavor::kAllocate ? Window<int64_t>::Allocate(world(), count)
-                : GetParam() == Flavor::kDynamic
-                    ? Window<int64_t>::CreateDynamic(world())
-                    : (own_.resize(count), Window<int64_t>::Create(world(), own_));
+    own_.resize(count);
+    auto made = GetParam() == Flavor::kAllocate  ? Window<int64_t>::Allocate(world(), count)
+                : GetParam() == Flavor::kDynamic ? Window<int64_t>::CreateDynamic(world())
+                                                 : Window<int64_t>::Create(world(), own_);
     ASSERT_OK(made.status());
     window_.emplace(*std::move(made));
     local_ = window().local();
     size_t start = 0;
     if (GetParam() == Flavor::kDynamic) {
-      own_.resize(count);
       local_ = own_;
       ASSERT_OK_AND_ASSIGN(start, window().Attach(local_));
     }

@@ -78,6 +78,22 @@ uint64_t World::messages_sent() const {
   return team_->engine()->statistics().messages_sent;
 }
 
+absl::StatusOr<std::vector<TransportReport>> QueryTransports() {
+  OSC_ASSIGN_OR_RETURN(const auto engine, transport::Engine::Acquire());
+  const transport::Guard guard(*engine);
+  const transport::Directory& directory = engine->directory();
+  std::vector<TransportReport> reports;
+  for (size_t index = 0; index < directory.size(); ++index) {
+    const transport::Component& component = transport::Components()[index];
+    transport::Transport* const opened = directory.transports()[index];
+    reports.push_back({component.name, component.priority,
+                       opened == nullptr ? directory.unusable(index)
+                                         : opened->Address(/*beyond_loopback=*/false).status(),
+                       (directory.allowed() >> index & 1) != 0});
+  }
+  return reports;
+}
+
 absl::StatusOr<void*> AllocateMemory(size_t size, size_t alignment) {
   if (!std::has_single_bit(alignment)) {
     return Error(ErrorClass::kArg,

@@ -92,6 +92,17 @@ class World : public Group {
   using Group::Group;
 };
 
+struct TransportReport {
+  std::string name;
+  int priority;
+  // OK if it works on this host, else why not.
+  absl::Status usable;
+  // Whether OSC_TRANSPORT lets routes take it.
+  bool allowed;
+};
+// The transports in this program, highest priority first. Needs no world.
+absl::StatusOr<std::vector<TransportReport>> QueryTransports();
+
 // Memory that ranks on this host can map, so that a window created on it is as fast as an allocated
 // one. It is page-aligned at least. Needs no world, and starts no thread.
 absl::StatusOr<void*> AllocateMemory(size_t size, size_t alignment = 1);

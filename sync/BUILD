@@ -1,4 +1,4 @@
-load("//tools:build_defs.bzl", "osc_cc_library")
+load("//tools:build_defs.bzl", "osc_cc_library", "osc_cc_test")
 
 osc_cc_library(
     name = "modes",
@@ -33,5 +33,15 @@ osc_cc_library(
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",
+    ],
+)
+
+osc_cc_test(
+    name = "lock_attempt_test",
+    srcs = ["lock_attempt_test.cc"],
+    deps = [
+        ":sync",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
     ],
 )

@@ -1,3 +1,4 @@
+load("@rules_shell//shell:sh_test.bzl", "sh_test")
 load("//tools:build_defs.bzl", "osc_cc_binary", "osc_cc_library")
 
 exports_files(["exec_arguments.sh"])
@@ -18,4 +19,26 @@ osc_cc_library(
         "//transport/bootstrap",
         "@googletest//:gtest",
     ],
+)
+
+osc_cc_binary(
+    name = "osc_info",
+    srcs = ["osc_info.cc"],
+    local_defines = ['OSC_VERSION=\\"%s\\"' % (module_version() or "unversioned")],
+    visibility = ["//visibility:public"],
+    deps = [
+        "//osc",
+        "//transport:settings",
+        "@abseil-cpp//absl/cleanup",
+        "@abseil-cpp//absl/strings:str_format",
+        "@hwloc",
+    ],
+)
+
+sh_test(
+    name = "osc_info_test",
+    size = "small",
+    srcs = ["osc_info_test.sh"],
+    args = ["$(rootpath :osc_info)"],
+    data = [":osc_info"],
 )

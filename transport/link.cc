@@ -21,12 +21,13 @@ void Link::StartBatch() {
 
 uint64_t Link::Borrow(std::span<const std::byte> bytes) {
   outbox_.Borrow(bytes);
+  if (!status_.ok()) outbox_.ReturnBorrowed();
   return outbox_.queued();
 }
 
 void Link::Push() {
   // A failed send does not end the link: what the peer sent before it went may still arrive.
-  if (status_.ok() && send_failure_.ok()) {
+  if ((status_.ok() || sent() < farewell_end_) && send_failure_.ok()) {
     send_failure_ = outbox_.Push(transport_, peer_, engine_.statistics().messages_sent);
     if (send_failure_.ok()) return;
   }
@@ -103,6 +104,8 @@ void Link::Dispatch(const Record& record, std::span<const std::byte> body) {
     sender_rank_ = static_cast<int>(selector.sender_rank);
   } else if (record.kind == Kind::kGather) {
     if (!engine_.mailbox().Deliver(record, body)) Reject("a malformed all-gather");
+  } else if (record.kind == Kind::kReject) {
+    Lose(Error(ErrorClass::kOther, "it refused " + Reader(body).TakeRest()));
   }
 }
 
@@ -130,11 +133,17 @@ void Link::Lose(const absl::Status& why) {
   status_ = why;
   sink_ = nullptr;
   bulk_to_ = nullptr;
-  outbox_.Discard();
+  if (farewell_end_ == 0) outbox_.Discard();
   engine_.NoteTrouble();
 }
 
 void Link::Reject(const char* what) {
+  if (!status_.ok()) return;
+  // The peer is told, or it would wait for replies for ever.
+  const size_t size = std::strlen(what);
+  std::memcpy(Append({.kind = Kind::kReject, .size = static_cast<uint32_t>(size)}), what, size);
+  outbox_.ReturnBorrowed();
+  farewell_end_ = outbox_.queued();
   Lose(Error(ErrorClass::kOther, absl::StrCat("it sent ", what)));
 }
 

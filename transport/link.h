@@ -92,6 +92,8 @@ class Link {
   Outbox outbox_;
   Selector selected_;
   bool listed_as_pending_ = false;
+  // A link that rejected its peer's stream still sends up to here.
+  uint64_t farewell_end_ = 0;
 
   Sink* sink_ = nullptr;
   int sender_rank_ = 0;

@@ -19,6 +19,7 @@ enum class Kind : uint8_t {
   // For the process.
   kSelect,  // Selector: the port that the following records are for.
   kGather,  // GatherKey, bytes: part of an all-gather.
+  kReject,  // Text: what was wrong with the receiver's stream, which is no longer read.
   kWake,    // Nothing: a shared word that the receiver waits on has changed.
   // For the origin's side of a port.
   kReply,    // The fetched data of the oldest unanswered request.
