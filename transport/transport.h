@@ -101,7 +101,8 @@ class Transport {
 
   // Appends to the stream to the peer, connecting on first use, and returns how many bytes were
   // taken, possibly none. Those arrive without further calls, even if this process then destroys
-  // the transport and exits. After a short send the descriptor becomes readable once there is room.
+  // the transport and exits. After a short send while armed, the descriptor becomes readable once
+  // there is room; so a thread sends again between Arm and sleeping.
   virtual absl::StatusOr<size_t> Send(PeerIndex peer, std::span<const iovec> parts) = 0;
 
   // Delivers a bounded amount of what has arrived, and returns whether anything happened.

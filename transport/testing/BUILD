@@ -20,6 +20,7 @@ osc_cc_test(
     deps = [
         ":node",
         "//transport:error",
+        "//transport/shm",
         "//transport/tcp",
         "@googletest//:gtest_main",
     ],

@@ -76,23 +76,22 @@ PeerIndex Node::AddPeer(PeerId id, const std::string& address) {
   return peers_++;
 }
 
-void Node::SleepAtMost(int milliseconds, bool must_be_woken) {
-  if (transport_->Arm()) {
-    pollfd wake{.fd = transport_->descriptor(), .events = POLLIN, .revents = 0};
-    Require(poll(&wake, 1, milliseconds) != 0 || !must_be_woken, "slept and was never woken");
-  }
+bool Node::SleepAtMost(int milliseconds, const std::function<bool()>& done) {
+  pollfd wake{.fd = transport_->descriptor(), .events = POLLIN, .revents = 0};
+  const bool woken = !transport_->Arm() || done() || poll(&wake, 1, milliseconds) != 0;
   transport_->Disarm();
+  return woken;
 }
 
 void Node::Await(const std::function<bool()>& done) {
   while (!done()) {
-    if (!Poll()) SleepAtMost(kHangMilliseconds, /*must_be_woken=*/true);
+    Require(Poll() || SleepAtMost(kHangMilliseconds, done), "slept and was never woken");
   }
 }
 
 void Node::ProbeOnce(PeerIndex peer) {
   transport_->Probe(peer);
-  SleepAtMost(kProbeMilliseconds, /*must_be_woken=*/false);
+  SleepAtMost(kProbeMilliseconds, [] { return false; });
   while (Poll()) {
   }
 }

@@ -64,7 +64,8 @@ class Node final : private Inbox {
   void Landed(PeerIndex peer, size_t size) override;
   void Lost(PeerIndex peer, const absl::Status& why) override;
 
-  void SleepAtMost(int milliseconds, bool must_be_woken);
+  // Sleeps unless `done`, which is asked after arming. Returns false if the time ran out.
+  bool SleepAtMost(int milliseconds, const std::function<bool()>& done);
 
   std::unique_ptr<Transport> transport_;
   std::string address_;
