@@ -60,6 +60,9 @@ osc_job(
 osc_job_test(
     name = "window_benchmark_test",
     args = ["--benchmark_min_time=0.001"],
+    # It measures mapped memory, whatever routes the other tests use.
+    env = {"OSC_TRANSPORT": "shm"},
+    oscrun_args = ["--hosts=1"],
     program = ":window_benchmark_bin",
     ranks = 2,
     tags = ["no-sanitizer"],
