@@ -394,7 +394,7 @@ class Unfolder {
 
 bool IsContiguous(const WindowPlan& window) {
   const auto& hints = window.description->hints();
-  return window.flavour == Flavour::SHARED &&
+  return window.flavour == Flavour::SHARED && !window.description->backwards() &&
          std::none_of(hints.begin(), hints.end(), [](const Window::Hint& hint) {
            return hint.key() == "alloc_shared_noncontig" && hint.value() == "true";
          });

@@ -30,7 +30,7 @@ struct WindowPlan {
   std::vector<Data> initial;
 };
 
-// Whether it is a shared window whose ranks' memory must have no gaps.
+// Whether it is a shared window whose ranks' memory must be in order, with no gaps.
 bool IsContiguous(const WindowPlan& window);
 
 struct Action {

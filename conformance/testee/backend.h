@@ -40,6 +40,18 @@ struct Transfer {
   Datatype remote;
 };
 
+// Turns the job's ranks into a window's.
+struct RankMap {
+  int ranks;
+  bool backwards;
+  // The library's own name for kProcNull.
+  int null;
+
+  int operator()(int rank) const {
+    return rank == kProcNull ? null : backwards ? ranks - 1 - rank : rank;
+  }
+};
+
 class BackendRequest {
  public:
   virtual ~BackendRequest() = default;

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <chrono>
 #include <csignal>
 #include <cstdlib>
@@ -176,6 +177,9 @@ class Interpreter {
         return Meet(action);
       case PAUSE:
         return std::this_thread::sleep_for(std::chrono::milliseconds(action.count));
+      case SUSPEND:
+        if (!Suspend(action.count)) Stop(action, "a timer", std::strerror(errno));
+        return;
       case WAIT_REQUESTS:
       case TEST_REQUESTS:
         return FinishRequests(action, lane);

@@ -85,8 +85,6 @@ int ToMpi(const std::vector<Assertion>& assertions) {
   return bits;
 }
 
-int RankOf(int target) { return target == kProcNull ? MPI_PROC_NULL : target; }
-
 // A committed type and its count.
 class Typed {
  public:
@@ -145,7 +143,8 @@ struct MpiRequest : BackendRequest {
 
 class MpiWindow : public BackendWindow {
  public:
-  MpiWindow(MPI_Win handle, void* allocated) : handle_(handle), allocated_(allocated) {
+  MpiWindow(MPI_Win handle, void* allocated, RankMap map)
+      : handle_(handle), allocated_(allocated), map_(map) {
     MPI_Win_set_errhandler(handle_, MPI_ERRORS_RETURN);
   }
 
@@ -157,7 +156,7 @@ class MpiWindow : public BackendWindow {
   }
 
   Outcome Synchronize(const Action& action, bool& done) override {
-    const int assertions = ToMpi(action.assertions), target = RankOf(action.target);
+    const int assertions = ToMpi(action.assertions), target = map_(action.target);
     switch (action.call) {
       case FENCE:
         return Check(MPI_Win_fence(assertions, handle_));
@@ -205,7 +204,7 @@ class MpiWindow : public BackendWindow {
   Outcome Query(int rank, Segment& segment) override {
     MPI_Aint bytes = 0;
     int unit = 0;
-    const int code = MPI_Win_shared_query(handle_, RankOf(rank), &bytes, &unit, &segment.base);
+    const int code = MPI_Win_shared_query(handle_, map_(rank), &bytes, &unit, &segment.base);
     segment.bytes = bytes;
     return Check(code);
   }
@@ -218,7 +217,7 @@ class MpiWindow : public BackendWindow {
  private:
   int Issue(const Transfer& t, MPI_Request* request) {
     const Typed here(t.type, t.local), there(t.type, t.remote);
-    const int rank = RankOf(t.target), n = here.count(), m = there.count();
+    const int rank = map_(t.target), n = here.count(), m = there.count();
     MPI_Datatype local = here.type(), remote = there.type();
     MPI_Op op = ToMpi(t.op);
     const MPI_Aint at = t.displacement;
@@ -265,6 +264,7 @@ class MpiWindow : public BackendWindow {
 
   MPI_Win handle_;
   void* allocated_;
+  RankMap map_;
 };
 
 class MpiBackend : public Backend {
@@ -293,23 +293,26 @@ class MpiBackend : public Backend {
     MPI_Info_create(&info);
     for (const Window::Hint& hint : plan.description->hints())
       MPI_Info_set(info, hint.key().c_str(), hint.value().c_str());
+    const RankMap map = {size_, plan.description->backwards(), MPI_PROC_NULL};
+    MPI_Comm comm = MPI_COMM_WORLD;
+    if (map.backwards) MPI_Comm_split(MPI_COMM_WORLD, 0, map(rank_), &comm);
     MPI_Win handle = MPI_WIN_NULL;
     int code = plan.flavour == Flavour::ALLOC_MEM ? MPI_Alloc_mem(memory.bytes, info, &memory.base)
                                                   : MPI_SUCCESS;
     if (plan.flavour == Flavour::ALLOCATE) {
-      code = MPI_Win_allocate(memory.bytes, unit, info, MPI_COMM_WORLD, &memory.base, &handle);
+      code = MPI_Win_allocate(memory.bytes, unit, info, comm, &memory.base, &handle);
     } else if (plan.flavour == Flavour::SHARED) {
-      code =
-          MPI_Win_allocate_shared(memory.bytes, unit, info, MPI_COMM_WORLD, &memory.base, &handle);
+      code = MPI_Win_allocate_shared(memory.bytes, unit, info, comm, &memory.base, &handle);
     } else if (plan.flavour == Flavour::DYNAMIC) {
-      code = MPI_Win_create_dynamic(info, MPI_COMM_WORLD, &handle);
+      code = MPI_Win_create_dynamic(info, comm, &handle);
     } else if (code == MPI_SUCCESS) {
-      code = MPI_Win_create(memory.base, memory.bytes, unit, info, MPI_COMM_WORLD, &handle);
+      code = MPI_Win_create(memory.base, memory.bytes, unit, info, comm, &handle);
     }
     MPI_Info_free(&info);
+    if (map.backwards) MPI_Comm_free(&comm);
     if (code == MPI_SUCCESS) {
       window = std::make_unique<MpiWindow>(
-          handle, plan.flavour == Flavour::ALLOC_MEM ? memory.base : nullptr);
+          handle, plan.flavour == Flavour::ALLOC_MEM ? memory.base : nullptr, map);
     }
     return Check(code);
   }

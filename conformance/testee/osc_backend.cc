@@ -3,7 +3,7 @@
 #include <array>
 #include <cstdlib>
 #include <iostream>
-#include <optional>
+#include <numeric>
 #include <string>
 #include <utility>
 #include <vector>
@@ -29,8 +29,6 @@ Outcome Take(absl::StatusOr<T> result, Place& place) {
   if (result.ok()) place = *std::move(result);
   return Check(result.status());
 }
-
-int RankOf(int target) { return target == kProcNull ? osc::kProcNull : target; }
 
 Assertions ToOsc(const std::vector<Assertion>& assertions) {
   constexpr auto kBits =
@@ -69,8 +67,8 @@ struct OscRequest : BackendRequest {
 
 class OscWindow : public BackendWindow {
  public:
-  OscWindow(UntypedWindow window, void* allocated)
-      : window_(std::move(window)), allocated_(allocated) {}
+  OscWindow(UntypedWindow window, void* allocated, const World& world, RankMap map)
+      : window_(std::move(window)), allocated_(allocated), world_(world), map_(map) {}
 
   Outcome Start(const Transfer& transfer, std::unique_ptr<BackendRequest>& request) override {
     if (!HasRequest(transfer.call)) return Check(Issue(transfer, nullptr));
@@ -82,14 +80,13 @@ class OscWindow : public BackendWindow {
 
   Outcome Synchronize(const Action& action, bool& done) override {
     const Assertions assertions = ToOsc(action.assertions);
-    const int target = RankOf(action.target);
+    const int target = map_(action.target);
     switch (action.call) {
       case FENCE:
         return Check(window_.Fence(assertions));
       case POST:
-        return Check(window_.Post(action.peers, assertions));
       case START:
-        return Check(window_.Start(action.peers, assertions));
+        return Check(PostOrStart(action, assertions));
       case COMPLETE:
         return Check(window_.Complete());
       case WAIT:
@@ -124,7 +121,7 @@ class OscWindow : public BackendWindow {
   Outcome Detach(char* base) override { return Check(window_.Detach(base)); }
 
   Outcome Query(int rank, Segment& segment) override {
-    const absl::StatusOr<osc::Segment> found = window_.SharedQuery(RankOf(rank));
+    const absl::StatusOr<osc::Segment> found = window_.SharedQuery(map_(rank));
     if (found.ok()) segment = {static_cast<char*>(found->base), found->size};
     return Check(found.status());
   }
@@ -135,10 +132,20 @@ class OscWindow : public BackendWindow {
   }
 
  private:
+  absl::Status PostOrStart(const Action& action, Assertions assertions) {
+    const auto call = [&](const auto& peers) {
+      return action.call == POST ? window_.Post(peers, assertions)
+                                 : window_.Start(peers, assertions);
+    };
+    if (!map_.backwards) return call(action.peers);
+    OSC_ASSIGN_OR_RETURN(const Group group, world_.Subgroup(action.peers));
+    return call(group);
+  }
+
   absl::Status Issue(const Transfer& t, Request* request) {
     const auto type = static_cast<ElementType>(t.type - Type_MIN);
     const auto op = static_cast<Op>(t.op - Operator_MIN);
-    const int rank = RankOf(t.target);
+    const int rank = map_(t.target);
     if (t.call == FETCH_AND_OP)
       return window_.FetchAndOp(t.origin, t.result, type, rank, t.displacement, op);
     if (t.call == COMPARE_AND_SWAP)
@@ -172,6 +179,8 @@ class OscWindow : public BackendWindow {
 
   UntypedWindow window_;
   void* allocated_;
+  const World& world_;
+  RankMap map_;
 };
 
 class OscBackend : public Backend {
@@ -198,25 +207,32 @@ class OscBackend : public Backend {
       if (!outcome.ok()) return outcome;
       memory.base = static_cast<char*>(allocated);
     }
-    absl::StatusOr<UntypedWindow> made = Make(plan.flavour, memory, unit, hints);
+    const RankMap map = {world_.size(), plan.description->backwards(), osc::kProcNull};
+    absl::StatusOr<UntypedWindow> made = Make(map, plan.flavour, memory, unit, hints);
     if (!made.ok()) return Check(made.status());
     if (plan.flavour != Flavour::DYNAMIC) memory.base = static_cast<char*>(made->local().base);
-    window = std::make_unique<OscWindow>(*std::move(made), allocated);
+    window = std::make_unique<OscWindow>(*std::move(made), allocated, world_, map);
     return {};
   }
 
  private:
-  absl::StatusOr<UntypedWindow> Make(Flavour::Enum flavour, Segment memory, int unit,
+  absl::StatusOr<UntypedWindow> Make(RankMap map, Flavour::Enum flavour, Segment memory, int unit,
                                      const Hints& hints) const {
+    Group group = world_;
+    if (map.backwards) {
+      std::vector<int> members(static_cast<size_t>(map.ranks));
+      std::iota(members.rbegin(), members.rend(), 0);
+      OSC_ASSIGN_OR_RETURN(group, world_.Subgroup(members));
+    }
     switch (flavour) {
       case Flavour::ALLOCATE:
-        return UntypedWindow::Allocate(world_, memory.bytes, unit, hints);
+        return UntypedWindow::Allocate(group, memory.bytes, unit, hints);
       case Flavour::SHARED:
-        return UntypedWindow::AllocateShared(world_, memory.bytes, unit, hints);
+        return UntypedWindow::AllocateShared(group, memory.bytes, unit, hints);
       case Flavour::DYNAMIC:
-        return UntypedWindow::CreateDynamic(world_, hints);
+        return UntypedWindow::CreateDynamic(group, hints);
       default:
-        return UntypedWindow::Create(world_, memory.base, memory.bytes, unit, hints);
+        return UntypedWindow::Create(group, memory.base, memory.bytes, unit, hints);
     }
   }
 

@@ -3,6 +3,8 @@
 #include <malloc.h>
 #include <unistd.h>
 
+#include <csignal>
+#include <ctime>
 #include <filesystem>
 #include <fstream>
 #include <iterator>
@@ -53,6 +55,20 @@ std::vector<std::string> Traces() {
     }
   }
   return paths;
+}
+
+bool Suspend(int64_t milliseconds) {
+  sigevent event = {};
+  event.sigev_notify = SIGEV_SIGNAL;
+  event.sigev_signo = SIGCONT;
+  // It repeats, in case the first signal comes before the stop.
+  const timespec period = {milliseconds / 1000, milliseconds % 1000 * 1'000'000 + 1};
+  const itimerspec schedule = {period, period};
+  timer_t timer = {};
+  if (timer_create(CLOCK_MONOTONIC, &event, &timer) != 0) return false;
+  const bool stopped = timer_settime(timer, 0, &schedule, nullptr) == 0 && raise(SIGSTOP) == 0;
+  timer_delete(timer);
+  return stopped;
 }
 
 }  // namespace osc::conformance

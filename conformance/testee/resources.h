@@ -1,4 +1,4 @@
-// What this process holds of the machine.
+// What this process holds of the machine, its turn on the CPU included.
 //
 //   const Resources before = MeasureResources();
 //   ...
@@ -24,5 +24,8 @@ std::string Growth(const Resources& before, const Resources& after);
 
 // This process's directory in /proc, and the named files that it has mapped for sharing.
 std::vector<std::string> Traces();
+
+// Stops the whole process, as SIGSTOP does, for that long. Returns false if it cannot.
+bool Suspend(int64_t milliseconds);
 
 }  // namespace osc::conformance
