@@ -19,6 +19,7 @@ constexpr auto kSettings = std::to_array<Setting>({
     {"OSC_HOST", "", "Ranks with different values behave as if on different hosts."},
     {"OSC_PROGRESS", "on", "The progress thread: on, off, or the number of the CPU to pin it to."},
     {"OSC_SHM_DIRECT", "1", "0 keeps shm from using process_vm_readv and process_vm_writev."},
+    {"OSC_STATS", "0", "1 has libosc_mpi.so print at exit how many calls it served."},
     {"OSC_TCP_INTERFACES", "",
      "Comma-separated interfaces or subnets that tcp may use between hosts; ^ excludes one."},
     {"OSC_TCP_TIMEOUT", "30", "Seconds that a host may leave tcp unanswered before it is lost."},

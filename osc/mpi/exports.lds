@@ -1,0 +1,4 @@
+{
+  global: MPI_*; PMPI_*; mpi_*; pmpi_*; pmpir_*;
+  local: *;
+};

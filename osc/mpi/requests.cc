@@ -1,0 +1,299 @@
+// A pending operation is a generalized request. Not every MPI can poll one, and the progress thread
+// may not call the host, so the wait and test calls complete it before they pass it on.
+#include "osc/mpi/requests.h"
+
+#include <sched.h>
+
+#include <atomic>
+#include <mutex>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "osc/mpi/runtime.h"
+#include "osc/mpi/window.h"
+
+namespace osc::mpi {
+namespace {
+
+struct Operation {
+  Request request;
+  MPI_Win window;
+  // Set once it has failed. It then stays in the table until a call reports that.
+  absl::Status error;
+};
+
+using Table = std::unordered_map<MPI_Request, Operation>;
+std::mutex table_mutex;
+auto& table = *new Table;
+// While it is zero, the calls go straight to the host.
+std::atomic<size_t> table_size = 0;
+
+bool NonePending() { return table_size.load(std::memory_order_relaxed) == 0; }
+
+// Only the thread that passed `handle` in uses the result.
+Operation* Find(MPI_Request handle) {
+  const std::lock_guard lock(table_mutex);
+  const auto found = table.find(handle);
+  return found == table.end() ? nullptr : &found->second;
+}
+
+Table::node_type Remove(MPI_Request handle) {
+  const std::lock_guard lock(table_mutex);
+  Table::node_type node = table.extract(handle);
+  table_size.store(table.size(), std::memory_order_relaxed);
+  return node;
+}
+
+void Add(MPI_Request handle, Operation operation) {
+  const std::lock_guard lock(table_mutex);
+  table.emplace(handle, std::move(operation));
+  table_size.store(table.size(), std::memory_order_relaxed);
+}
+
+int FillStatus(void* /*extra*/, MPI_Status* status) {
+  status->MPI_SOURCE = MPI_ANY_SOURCE;
+  status->MPI_TAG = MPI_ANY_TAG;
+  PMPI_Status_set_cancelled(status, 0);
+  return PMPI_Status_set_elements(status, MPI_BYTE, 0);
+}
+
+enum class Patience : uint8_t { kTest, kWait };
+
+// The requests of one wait or test call. Failed operations leave the table meanwhile, since the
+// host may free their handles and give them to another thread.
+class Batch {
+ public:
+  Batch(const MPI_Request* handles, int count)
+      : handles_(handles, handles != nullptr && count > 0 ? static_cast<size_t>(count) : 0) {}
+  Batch(const Batch&) = delete;
+  Batch& operator=(const Batch&) = delete;
+  ~Batch() {
+    for (Failed& each : failed_) {
+      if (!Retired(each)) Add(handles_[each.index], std::move(each.operation));
+    }
+  }
+
+  // Completes the host's request of each operation that has ended. Returns whether any has not.
+  bool Advance(Patience patience) {
+    bool pending = false;
+    for (size_t index = 0; index < handles_.size() && !NonePending(); ++index) {
+      if (handles_[index] != MPI_REQUEST_NULL && !AdvanceOne(index, patience)) pending = true;
+    }
+    return pending;
+  }
+
+  // For a call that retires one request at most, given the host's result.
+  int Report(int code) const {
+    for (const Failed& each : failed_) {
+      if (Retired(each)) return Raise(each.operation);
+    }
+    return code;
+  }
+
+  // For a call that gives `count` statuses: of the requests at `indices`, or of all if that is
+  // null.
+  int ReportInStatuses(int code, int count, const int* indices, MPI_Status* statuses) const {
+    for (const Failed& each : failed_) {
+      if (!Retired(each)) continue;
+      const int error = Raise(each.operation);
+      for (int i = 0; statuses != MPI_STATUSES_IGNORE && i < count; ++i) {
+        if (code == MPI_SUCCESS) statuses[i].MPI_ERROR = MPI_SUCCESS;
+        const int index = indices == nullptr ? i : indices[i];
+        if (static_cast<size_t>(index) == each.index) statuses[i].MPI_ERROR = error;
+      }
+      code = MPI_ERR_IN_STATUS;
+    }
+    return code;
+  }
+
+ private:
+  struct Failed {
+    size_t index;
+    Operation operation;
+  };
+
+  bool Retired(const Failed& failed) const { return handles_[failed.index] == MPI_REQUEST_NULL; }
+
+  static int Raise(const Operation& operation) {
+    const Window* const window = FindWindow(operation.window);
+    return window != nullptr ? window->Raise(operation.error) : RaiseOnProcess(operation.error);
+  }
+
+  bool AdvanceOne(size_t index, Patience patience) {
+    Operation* const operation = Find(handles_[index]);
+    if (operation == nullptr) return true;
+    if (operation->error.ok()) {
+      if (patience == Patience::kWait) {
+        operation->error = operation->request.Wait();
+      } else {
+        const absl::StatusOr<bool> done = operation->request.Test();
+        if (done.ok() && !*done) return false;
+        operation->error = done.status();
+      }
+      PMPI_Grequest_complete(handles_[index]);
+    }
+    const Table::node_type node = Remove(handles_[index]);
+    if (!operation->error.ok()) failed_.push_back({index, std::move(node.mapped())});
+    return true;
+  }
+
+  const std::span<const MPI_Request> handles_;
+  std::vector<Failed> failed_;
+};
+
+// Repeats `test`, a call of the host's, until it ends the wait or no operation is pending; the host
+// can then do the waiting.
+template <typename Test>
+bool PollUntil(Batch& batch, Test test) {
+  constexpr int kRoundsBeforeYielding = 64;
+  for (int round = 0; batch.Advance(Patience::kTest); round += round < kRoundsBeforeYielding) {
+    if (test()) return true;
+    if (round == kRoundsBeforeYielding) sched_yield();
+  }
+  return false;
+}
+
+}  // namespace
+
+MPI_Request HostRequestFor(Request request, MPI_Win window) {
+  MPI_Request handle = MPI_REQUEST_NULL;
+  if (!request.pending()) {
+    // The cheapest way to a request that is complete.
+    PMPI_Isend(nullptr, 0, MPI_BYTE, MPI_PROC_NULL, 0, PrivateComm(), &handle);
+    return handle;
+  }
+  PMPI_Grequest_start(
+      FillStatus, [](void* /*extra*/) -> int { return MPI_SUCCESS; },
+      [](void* /*extra*/, int /*complete*/) -> int { return MPI_SUCCESS; }, nullptr, &handle);
+  Add(handle, {std::move(request), window, absl::OkStatus()});
+  return handle;
+}
+
+}  // namespace osc::mpi
+
+using osc::mpi::Batch;
+using osc::mpi::NonePending;
+using osc::mpi::Patience;
+
+int PMPI_Wait(MPI_Request* request, MPI_Status* status) {
+  const auto host = OSC_HOST_CALL(PMPI_Wait);
+  if (NonePending()) return host(request, status);
+  Batch batch(request, 1);
+  batch.Advance(Patience::kWait);
+  return batch.Report(host(request, status));
+}
+OSC_ALSO_AS_MPI(Wait);
+
+int PMPI_Test(MPI_Request* request, int* done, MPI_Status* status) {
+  const auto host = OSC_HOST_CALL(PMPI_Test);
+  if (NonePending()) return host(request, done, status);
+  Batch batch(request, 1);
+  batch.Advance(Patience::kTest);
+  return batch.Report(host(request, done, status));
+}
+OSC_ALSO_AS_MPI(Test);
+
+int PMPI_Waitall(int count, MPI_Request* requests, MPI_Status* statuses) {
+  const auto host = OSC_HOST_CALL(PMPI_Waitall);
+  if (NonePending()) return host(count, requests, statuses);
+  Batch batch(requests, count);
+  batch.Advance(Patience::kWait);
+  return batch.ReportInStatuses(host(count, requests, statuses), count, nullptr, statuses);
+}
+OSC_ALSO_AS_MPI(Waitall);
+
+int PMPI_Testall(int count, MPI_Request* requests, int* done, MPI_Status* statuses) {
+  const auto host = OSC_HOST_CALL(PMPI_Testall);
+  if (NonePending()) return host(count, requests, done, statuses);
+  Batch batch(requests, count);
+  batch.Advance(Patience::kTest);
+  return batch.ReportInStatuses(host(count, requests, done, statuses), count, nullptr, statuses);
+}
+OSC_ALSO_AS_MPI(Testall);
+
+int PMPI_Waitany(int count, MPI_Request* requests, int* index, MPI_Status* status) {
+  const auto host = OSC_HOST_CALL(PMPI_Waitany);
+  if (NonePending()) return host(count, requests, index, status);
+  Batch batch(requests, count);
+  int code = MPI_SUCCESS;
+  const bool ended = PollUntil(batch, [&] {
+    int done = 0;
+    code = OSC_HOST_CALL(PMPI_Testany)(count, requests, index, &done, status);
+    return code != MPI_SUCCESS || done != 0;
+  });
+  return batch.Report(ended ? code : host(count, requests, index, status));
+}
+OSC_ALSO_AS_MPI(Waitany);
+
+int PMPI_Testany(int count, MPI_Request* requests, int* index, int* done, MPI_Status* status) {
+  const auto host = OSC_HOST_CALL(PMPI_Testany);
+  if (NonePending()) return host(count, requests, index, done, status);
+  Batch batch(requests, count);
+  batch.Advance(Patience::kTest);
+  return batch.Report(host(count, requests, index, done, status));
+}
+OSC_ALSO_AS_MPI(Testany);
+
+int PMPI_Waitsome(int count, MPI_Request* requests, int* done, int* indices, MPI_Status* statuses) {
+  const auto host = OSC_HOST_CALL(PMPI_Waitsome);
+  if (NonePending() || done == nullptr) return host(count, requests, done, indices, statuses);
+  Batch batch(requests, count);
+  int code = MPI_SUCCESS;
+  const bool ended = PollUntil(batch, [&] {
+    code = OSC_HOST_CALL(PMPI_Testsome)(count, requests, done, indices, statuses);
+    return code != MPI_SUCCESS || *done != 0;
+  });
+  if (!ended) code = host(count, requests, done, indices, statuses);
+  return batch.ReportInStatuses(code, *done, indices, statuses);
+}
+OSC_ALSO_AS_MPI(Waitsome);
+
+int PMPI_Testsome(int count, MPI_Request* requests, int* done, int* indices, MPI_Status* statuses) {
+  const auto host = OSC_HOST_CALL(PMPI_Testsome);
+  if (NonePending() || done == nullptr) return host(count, requests, done, indices, statuses);
+  Batch batch(requests, count);
+  batch.Advance(Patience::kTest);
+  const int code = host(count, requests, done, indices, statuses);
+  return batch.ReportInStatuses(code, *done, indices, statuses);
+}
+OSC_ALSO_AS_MPI(Testsome);
+
+int PMPI_Request_get_status(MPI_Request request, int* done, MPI_Status* status) {
+  Batch(&request, 1).Advance(Patience::kTest);
+  return OSC_HOST_CALL(PMPI_Request_get_status)(request, done, status);
+}
+OSC_ALSO_AS_MPI(Request_get_status);
+
+#if MPI_VERSION * 10 + MPI_SUBVERSION >= 41
+int PMPI_Request_get_status_all(int count, const MPI_Request* requests, int* done,
+                                MPI_Status* statuses) {
+  Batch(requests, count).Advance(Patience::kTest);
+  return OSC_HOST_CALL(PMPI_Request_get_status_all)(count, requests, done, statuses);
+}
+OSC_ALSO_AS_MPI(Request_get_status_all);
+
+int PMPI_Request_get_status_any(int count, const MPI_Request* requests, int* index, int* done,
+                                MPI_Status* status) {
+  Batch(requests, count).Advance(Patience::kTest);
+  return OSC_HOST_CALL(PMPI_Request_get_status_any)(count, requests, index, done, status);
+}
+OSC_ALSO_AS_MPI(Request_get_status_any);
+
+int PMPI_Request_get_status_some(int count, const MPI_Request* requests, int* done, int* indices,
+                                 MPI_Status* statuses) {
+  Batch(requests, count).Advance(Patience::kTest);
+  return OSC_HOST_CALL(PMPI_Request_get_status_some)(count, requests, done, indices, statuses);
+}
+OSC_ALSO_AS_MPI(Request_get_status_some);
+#endif
+
+// The operation goes on, and the next flush completes it.
+int PMPI_Request_free(MPI_Request* request) {
+  if (!NonePending() && request != nullptr) {
+    const auto node = osc::mpi::Remove(*request);
+    if (node && node.mapped().error.ok()) PMPI_Grequest_complete(*request);
+  }
+  return OSC_HOST_CALL(PMPI_Request_free)(request);
+}
+OSC_ALSO_AS_MPI(Request_free);

@@ -1,0 +1,166 @@
+#include "osc/mpi/runtime.h"
+
+#include <dlfcn.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <mutex>
+#include <numeric>
+#include <string>
+#include <vector>
+
+#include "osc/mpi/host.h"
+#include "osc/mpi/statistics.h"
+#include "transport/settings.h"
+
+namespace osc::mpi {
+namespace {
+
+MPI_Comm private_comm;
+std::atomic<int> open_windows = 0;
+std::atomic<bool> finalizing = false;
+// Any world serves all of them. This one keeps the library running until MPI_Finalize.
+std::atomic<const World*> first_world = nullptr;
+
+int ServePeers() {
+  return open_windows.load(std::memory_order_relaxed) != 0 && first_world.load()->Progress();
+}
+
+// Where the host has no hook, the progress thread serves.
+void HookIntoHost() {
+#if defined(MPICH_NUMVERSION) && MPICH_NUMVERSION >= 50000000
+  PMPIX_Async_start(
+      [](MPIX_Async_thing /*thing*/) -> int {
+        if (finalizing) return MPIX_ASYNC_DONE;
+        ServePeers();
+        return MPIX_ASYNC_NOPROGRESS;
+      },
+      nullptr, MPIX_STREAM_NULL);
+#else
+  if (void* const add = dlsym(RTLD_DEFAULT, "opal_progress_register")) {
+    reinterpret_cast<int (*)(int (*)())>(add)(ServePeers);
+  }
+#endif
+}
+
+void Start(const World& world) {
+  PMPI_Comm_split(MPI_COMM_SELF, 0, 0, &private_comm);
+  first_world = new World(world);
+  World::SetIdleHook(MoveHost);
+  HookIntoHost();
+}
+
+absl::StatusOr<std::vector<std::string>> AllGather(MPI_Comm comm, int ranks,
+                                                   const std::string& mine) {
+  const auto failed = [] { return Error(ErrorClass::kOther, "the host's all-gather failed"); };
+  const int size = static_cast<int>(mine.size());
+  std::vector<int> sizes(static_cast<size_t>(ranks));
+  if (PMPI_Allgather(&size, 1, MPI_INT, sizes.data(), 1, MPI_INT, comm) != MPI_SUCCESS) {
+    return failed();
+  }
+  std::vector<int> offsets(sizes.size());
+  std::exclusive_scan(sizes.begin(), sizes.end(), offsets.begin(), 0);
+  std::string joined(static_cast<size_t>(offsets.back()) + static_cast<size_t>(sizes.back()), '\0');
+  if (PMPI_Allgatherv(mine.data(), size, MPI_BYTE, joined.data(), sizes.data(), offsets.data(),
+                      MPI_BYTE, comm) != MPI_SUCCESS) {
+    return failed();
+  }
+  std::vector<std::string> all(sizes.size());
+  for (size_t rank = 0; rank < all.size(); ++rank) {
+    all[rank].assign(joined, static_cast<size_t>(offsets[rank]), static_cast<size_t>(sizes[rank]));
+  }
+  return all;
+}
+
+int WorldKeyval() {
+  const auto forget = [](MPI_Comm /*comm*/, int /*keyval*/, void* world, void* /*extra*/) -> int {
+    delete static_cast<World*>(world);
+    return MPI_SUCCESS;
+  };
+  int keyval = MPI_KEYVAL_INVALID;
+  PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, forget, &keyval, nullptr);
+  return keyval;
+}
+
+int reporting_rank = 0;
+
+void PrintStatistics() {
+  constexpr std::array<const char*, kServedKinds> kNames = {
+      "windows", "puts", "gets", "accumulates", "atomics", "synchronizations"};
+  std::string line = "rank " + std::to_string(reporting_rank) + " served";
+  for (size_t kind = 0; kind < kServedKinds; ++kind) {
+    line += std::string(" ") + kNames[kind] + "=" + std::to_string(statistics.counts[kind]);
+  }
+  Print(line);
+}
+
+int AfterInit(int code) {
+  if (code != MPI_SUCCESS) return code;
+  const std::string setting = transport::SettingValue("OSC_STATS");
+  if (setting != "0" && setting != "1") {
+    Die(std::string(transport::BadSetting("OSC_STATS", "0 or 1").message()));
+  }
+  if (setting == "1" && !std::exchange(statistics.enabled, true)) {
+    PMPI_Comm_rank(MPI_COMM_WORLD, &reporting_rank);
+    std::atexit(PrintStatistics);
+  }
+  return code;
+}
+
+}  // namespace
+
+absl::StatusOr<World> WorldOf(MPI_Comm comm) {
+  static const int keyval = WorldKeyval();
+  World* kept = nullptr;
+  int found = 0;
+  PMPI_Comm_get_attr(comm, keyval, &kept, &found);
+  if (found != 0) return *kept;
+
+  Bootstrap bootstrap;
+  PMPI_Comm_rank(comm, &bootstrap.rank);
+  PMPI_Comm_size(comm, &bootstrap.size);
+  bootstrap.all_gather = [&](const std::string& mine) {
+    return AllGather(comm, bootstrap.size, mine);
+  };
+  OSC_ASSIGN_OR_RETURN(World world, World::Join(bootstrap));
+  static std::once_flag started;
+  std::call_once(started, Start, world);
+  PMPI_Comm_set_attr(comm, keyval, new World(world));
+  return world;
+}
+
+void CountOpenWindows(int change) { open_windows += change; }
+
+// Nothing is ever sent here, so the probe always polls the host's network.
+void MoveHost() {
+  int found = 0;
+  PMPI_Iprobe(0, 0, private_comm, &found, MPI_STATUS_IGNORE);
+}
+
+MPI_Comm PrivateComm() { return private_comm; }
+
+}  // namespace osc::mpi
+
+// The check at load misses an MPI that is loaded later, as Python's is.
+int PMPI_Init(int* argc, char*** argv) {
+  osc::mpi::CheckHost();
+  return osc::mpi::AfterInit(OSC_HOST_CALL(PMPI_Init)(argc, argv));
+}
+OSC_ALSO_AS_MPI(Init);
+
+int PMPI_Init_thread(int* argc, char*** argv, int required, int* provided) {
+  osc::mpi::CheckHost();
+  return osc::mpi::AfterInit(OSC_HOST_CALL(PMPI_Init_thread)(argc, argv, required, provided));
+}
+OSC_ALSO_AS_MPI(Init_thread);
+
+// Callbacks on MPI_COMM_SELF may still use windows, so osc stops after the host. Windows that the
+// program never freed keep it running until exit.
+int PMPI_Finalize() {
+  osc::mpi::finalizing = true;
+  const int code = OSC_HOST_CALL(PMPI_Finalize)();
+  osc::World::SetIdleHook(nullptr);
+  delete osc::mpi::first_world.exchange(nullptr);
+  return code;
+}
+OSC_ALSO_AS_MPI(Finalize);
