@@ -47,6 +47,8 @@ template <typename T, Op kOp>
 concept Fetchable = Element<T> && IsLegal(kOp, kElementTypeOf<T>);
 template <typename T, Op kOp>
 concept Accumulable = Fetchable<T, kOp> && kOp != Op::kNoOp;
+template <typename T>
+concept Swappable = Element<T> && CanCompareAndSwap(kElementTypeOf<T>);
 
 // Local elements that a layout picks out, starting at `data`.
 template <typename T>
@@ -230,8 +232,7 @@ class Transfers : public internal::EpochBase {
       return window.FetchAndOp(&value, &old, kElementTypeOf<T>, rank, Displacement(index), kOp);
     });
   }
-  void CompareAndSwap(int rank, size_t index, T expected, T desired, T& old) requires Element<T> &&
-      (CanCompareAndSwap(kElementTypeOf<T>)) {
+  void CompareAndSwap(int rank, size_t index, T expected, T desired, T& old) requires Swappable<T> {
     Defer(rank, [=, &old](UntypedWindow& window) {
       return window.CompareAndSwap(&desired, &expected, &old, kElementTypeOf<T>, rank,
                                    Displacement(index));
