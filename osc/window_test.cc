@@ -2,6 +2,7 @@
 #include <filesystem>
 #include <fstream>
 #include <numeric>
+#include <vector>
 
 #include "osc/testing.h"
 
@@ -185,6 +186,14 @@ TEST_F(WindowTest, MakingAndFreeingLeavesDescriptorsAndMappingsFlat) {
     }
     return count + std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
   };
+  // A link opens on first use, and a slow run uses more of them, so open them all now.
+  for (int low = 0; low < world().size(); ++low) {
+    for (int high = low + 1; high < world().size(); ++high) {
+      ASSERT_OK_AND_ASSIGN(const Group pair, world().Subgroup(std::vector{low, high}));
+      if (pair.rank() < 0) continue;
+      ASSERT_OK(pair.Barrier());
+    }
+  }
   int64_t settled = 0;
   for (int round = 0; round < 300; ++round) {
     ASSERT_OK_AND_ASSIGN(auto window, UntypedWindow::Allocate(world(), 1 + round % 7 * 50'000, 1));
