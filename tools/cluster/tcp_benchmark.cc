@@ -1,7 +1,7 @@
 // osc over TCP loopback beside a bare socket. The contenders take turns, and each figure is the
 // median of its turns.
 //
-//   tools/bazelw run --run_under='//tools:oscrun -n 2' //tools/cluster:tcp_benchmark
+//   tools/bazelw run //tools/cluster:tcp_benchmark
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
