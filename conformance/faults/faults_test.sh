@@ -16,11 +16,19 @@ complain() {
   status=1
 }
 
+# caught FAULT STATUS PATTERN...: the run failed, and its log has every pattern.
+caught() {
+  [[ $2 == 1 ]] || complain "$1 gave status $2"
+  for pattern in "${@:3}"; do
+    grep -q "$pattern" "$log" || complain "$1 was not reported as '$pattern'"
+  done
+}
+
 all=
 while read -r fault filter symptom; do
   all+=,$filter
   grade "$fault" "$filter" --fail_fast
-  [[ $? == 1 ]] && grep -q "$symptom" "$log" || complain "$fault was not caught as '$symptom'"
+  caught "$fault" $? "$symptom"
 done <<'END'
 early-flush            put-get/put/flush         CHECK.*elements differ
 reordered-accumulates  ordering/fence            elements differ
@@ -41,7 +49,6 @@ grade none "${all#,}" || complain "the same cases fail without a fault"
 # A crash or a hang is charged to its own cases, and the others still run.
 for fault in crash hang; do
   grade $fault 'one-rank/*/create' --timeout=3s
-  [[ $? == 1 ]] && grep -q "FAILED one-rank/pscw_test/create" "$log" && grep -q "a $fault:" "$log" &&
-    grep -q "9 passed, 1 failed" "$log" || complain "the $fault was not charged to one case"
+  caught $fault $? "FAILED one-rank/pscw_test/create" "a $fault:" "9 passed, 1 failed"
 done
 exit $status

@@ -32,7 +32,7 @@ families {
   }
 }
 END
-echo 'failures { reason: "<b>\"why\"\001" cases: "bad" }' >"$dir/known"
+printf %s 'failures { reason: "<b>\"why\"\001" cases: "bad" }' >"$dir/known"
 echo 'failures { reason: "stale" cases: ["bad", "good/1-*"] }' >"$dir/stale"
 echo 'failures { reason: "racy" cases: "*" intermittent: true }' >"$dir/racy"
 echo 'failures { cases: "bad" }' >"$dir/unexplained"
