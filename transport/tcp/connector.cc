@@ -25,7 +25,6 @@ absl::StatusOr<Connector> Connector::Create(const Identity& self, std::chrono::s
   OSC_RETURN_IF_ERROR(epoll.Watch(dialer.descriptor(), EPOLLIN, tag));
   Connector connector(self, timeout, std::move(listener), std::move(dialer));
   if (!SettingValue(kInterfacesSetting).empty()) OSC_RETURN_IF_ERROR(connector.ReadInterfaces());
-  OSC_RETURN_IF_ERROR(connector.ListenOnLoopback());
   return connector;
 }
 
@@ -63,6 +62,8 @@ absl::Status Connector::ListenBeyondLoopback() {
 }
 
 absl::StatusOr<std::string> Connector::Address(bool beyond_loopback) {
+  // Only now, so that a process that merely allocates memory has no socket.
+  OSC_RETURN_IF_ERROR(ListenOnLoopback());
   if (beyond_loopback) OSC_RETURN_IF_ERROR(ListenBeyondLoopback());
   return listener_.card().Serialize();
 }
