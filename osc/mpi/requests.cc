@@ -51,13 +51,6 @@ void Add(MPI_Request handle, Operation operation) {
   table_size.store(table.size(), std::memory_order_relaxed);
 }
 
-int FillStatus(void* /*extra*/, MPI_Status* status) {
-  status->MPI_SOURCE = MPI_ANY_SOURCE;
-  status->MPI_TAG = MPI_ANY_TAG;
-  PMPI_Status_set_cancelled(status, 0);
-  return PMPI_Status_set_elements(status, MPI_BYTE, 0);
-}
-
 enum class Patience : uint8_t { kTest, kWait };
 
 // The requests of one wait or test call. Failed operations leave the table meanwhile, since the
@@ -157,15 +150,13 @@ bool PollUntil(Batch& batch, Test test) {
 }  // namespace
 
 MPI_Request HostRequestFor(Request request, MPI_Win window) {
-  MPI_Request handle = MPI_REQUEST_NULL;
   if (!request.pending()) {
     // The cheapest way to a request that is complete.
-    PMPI_Isend(nullptr, 0, MPI_BYTE, MPI_PROC_NULL, 0, PrivateComm(), &handle);
-    return handle;
+    MPI_Request complete = MPI_REQUEST_NULL;
+    PMPI_Isend(nullptr, 0, MPI_BYTE, MPI_PROC_NULL, 0, MPI_COMM_SELF, &complete);
+    return complete;
   }
-  PMPI_Grequest_start(
-      FillStatus, [](void* /*extra*/) -> int { return MPI_SUCCESS; },
-      [](void* /*extra*/, int /*complete*/) -> int { return MPI_SUCCESS; }, nullptr, &handle);
+  MPI_Request handle = StartGeneralizedRequest();
   Add(handle, {std::move(request), window, absl::OkStatus()});
   return handle;
 }

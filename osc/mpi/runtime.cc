@@ -2,11 +2,13 @@
 
 #include <dlfcn.h>
 
+#include <array>
 #include <atomic>
 #include <cstdlib>
 #include <mutex>
 #include <numeric>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "osc/mpi/host.h"
@@ -16,7 +18,6 @@
 namespace osc::mpi {
 namespace {
 
-MPI_Comm private_comm;
 std::atomic<int> open_windows = 0;
 std::atomic<bool> finalizing = false;
 // Any world serves all of them. This one keeps the library running until MPI_Finalize.
@@ -44,7 +45,6 @@ void HookIntoHost() {
 }
 
 void Start(const World& world) {
-  PMPI_Comm_split(MPI_COMM_SELF, 0, 0, &private_comm);
   first_world = new World(world);
   World::SetIdleHook(MoveHost);
   HookIntoHost();
@@ -80,6 +80,13 @@ int WorldKeyval() {
   int keyval = MPI_KEYVAL_INVALID;
   PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, forget, &keyval, nullptr);
   return keyval;
+}
+
+int FillStatus(void* /*extra*/, MPI_Status* status) {
+  status->MPI_SOURCE = MPI_ANY_SOURCE;
+  status->MPI_TAG = MPI_ANY_TAG;
+  PMPI_Status_set_cancelled(status, 0);
+  return PMPI_Status_set_elements(status, MPI_BYTE, 0);
 }
 
 int reporting_rank = 0;
@@ -131,13 +138,22 @@ absl::StatusOr<World> WorldOf(MPI_Comm comm) {
 
 void CountOpenWindows(int change) { open_windows += change; }
 
-// Nothing is ever sent here, so the probe always polls the host's network.
-void MoveHost() {
-  int found = 0;
-  PMPI_Iprobe(0, 0, private_comm, &found, MPI_STATUS_IGNORE);
+MPI_Request StartGeneralizedRequest() {
+  MPI_Request request = MPI_REQUEST_NULL;
+  PMPI_Grequest_start(
+      FillStatus, [](void* /*extra*/) -> int { return MPI_SUCCESS; },
+      [](void* /*extra*/, int /*complete*/) -> int { return MPI_SUCCESS; }, nullptr, &request);
+  return request;
 }
 
-MPI_Comm PrivateComm() { return private_comm; }
+// Testing an unfinished request polls the network in every MPI. A probe on MPI_COMM_SELF does not.
+void MoveHost() {
+  MPI_Request request = StartGeneralizedRequest();
+  int done = 0;
+  OSC_HOST_CALL(PMPI_Test)(&request, &done, MPI_STATUS_IGNORE);
+  PMPI_Grequest_complete(request);
+  OSC_HOST_CALL(PMPI_Request_free)(&request);
+}
 
 }  // namespace osc::mpi
 

@@ -16,10 +16,10 @@ absl::StatusOr<World> WorldOf(MPI_Comm comm);
 // The host's polling serves osc only while some window is open.
 void CountOpenWindows(int change);
 
-// Lets the host move its messages for one round. Valid after WorldOf.
+// Lets the host move its messages for one round.
 void MoveHost();
 
-// This process alone, in a communicator that the program cannot see. Valid after WorldOf.
-MPI_Comm PrivateComm();
+// A request of the host's that stays pending until MPI_Grequest_complete, and has an empty status.
+MPI_Request StartGeneralizedRequest();
 
 }  // namespace osc::mpi

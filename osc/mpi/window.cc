@@ -36,7 +36,8 @@ bool Register(Window& window) {
 Hints HintsOf(MPI_Info info) {
   Hints hints;
   int keys = 0;
-  if (info != MPI_INFO_NULL) PMPI_Info_get_nkeys(info, &keys);
+  // Old programs, NetPIPE among them, pass a null pointer for no info.
+  if (info != MPI_INFO_NULL && BitsOf(info) != 0) PMPI_Info_get_nkeys(info, &keys);
   for (int i = 0; i < keys; ++i) {
     char key[MPI_MAX_INFO_KEY + 1] = "";
     char value[MPI_MAX_INFO_VAL + 1] = "";
