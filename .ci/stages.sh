@@ -36,7 +36,9 @@ bazel_test() {
   passed=$((passed + new_passed)) failed=$((failed + new_failed)) skipped=$((skipped + new_skipped))
 }
 
-need_test_packages() { need_debian_packages python3 openmpi-bin libopenmpi-dev mpich libmpich-dev; }
+need_test_packages() {
+  need_debian_packages python3 gfortran openmpi-bin libopenmpi-dev mpich libmpich-dev
+}
 
 # Runs a command on the repository's files that match the patterns before `--`.
 on_files() {

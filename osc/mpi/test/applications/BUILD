@@ -1,0 +1,38 @@
+load("@rules_shell//shell:sh_test.bzl", "sh_test")
+
+PROGRAMS = [
+    "coarrays",
+    "mpi4py",
+    "netpipe",
+    "nwchem",
+]
+
+[sh_test(
+    name = program + "_test",
+    size = "large",
+    srcs = ["compare.sh"],
+    args = [
+        "$(rootpath //osc/mpi:openmpi/libosc_mpi.so)",
+        program,
+    ],
+    data = glob([
+        "*.f90",
+        "*.nw",
+        "*.py",
+    ]) + [
+        "//osc/mpi:openmpi/libosc_mpi.so",
+        "//osc/mpi/test:launch.sh",
+    ],
+    tags = [
+        "block-network",
+        "manual",
+        "no-sanitizer",
+    ],
+) for program in PROGRAMS]
+
+# `tools/bazelw test --config=applications` runs these.
+test_suite(
+    name = "applications",
+    tags = ["manual"],
+    tests = [program + "_test" for program in PROGRAMS],
+)
