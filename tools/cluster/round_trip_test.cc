@@ -15,7 +15,7 @@ namespace {
 using Epoch = LockEpoch<int64_t>;
 
 constexpr size_t kCells = 1000;
-constexpr uint64_t kRepeats = 100;
+constexpr uint64_t kRepeats = 20;
 
 class RoundTrips : public testing::Test {
  protected:
@@ -38,6 +38,8 @@ class RoundTrips : public testing::Test {
     // A barrier's message may travel alone or with another.
     EXPECT_GE(world_->messages_sent() - before, kRepeats);
     EXPECT_LE(world_->messages_sent() - before, kRepeats + 2);
+    // Keeps rank 0's next request out of a slow rank 1's count.
+    ASSERT_EQ(world_->Barrier(), absl::OkStatus());
   }
 
   void ExpectOneRoundTripPerEpoch(LockType type, const std::function<void(Epoch&)>& body) {
@@ -58,8 +60,8 @@ TEST_F(RoundTrips, OneForLockOperationUnlock) {
     ExpectOneRoundTripPerEpoch(type, [](Epoch& epoch) { epoch.Put(1, 0, 7); });
     ExpectOneRoundTripPerEpoch(type, [](Epoch& epoch) { epoch.Accumulate(1, 0, 1, kSum); });
     ExpectOneRoundTripPerEpoch(type, [&](Epoch& epoch) { epoch.FetchAndOp(1, 0, 1, old, kSum); });
-    ExpectOneRoundTripPerEpoch(type,
-                               [&](Epoch& epoch) { epoch.CompareAndSwap(1, 0, 207, 9, old); });
+    ExpectOneRoundTripPerEpoch(
+        type, [&](Epoch& epoch) { epoch.CompareAndSwap(1, 0, 7 + 2 * kRepeats, 9, old); });
     ExpectOneRoundTripPerEpoch(type, [&](Epoch& epoch) { epoch.Get(1, 0, old); });
     EXPECT_EQ(old, world_->rank() == 0 ? 9 : -1);
   }

@@ -14,6 +14,9 @@ mount -t tmpfs tmpfs /run
 ip link set lo up
 export TMPDIR=/run HWLOC_COMPONENTS=-gl
 unset OSC_TRANSPORT OSC_HOST OSCRUN_HOSTS
+# PMIx_Init leaks a few strings.
+echo leak:libpmix.so >/run/leaks
+export LSAN_OPTIONS=suppressions=/run/leaks:print_suppressions=0
 output=/run/output
 
 fail() {
