@@ -68,6 +68,7 @@ TEST(Matrix, AMistakeHasItsFileLineAndCause) {
               HasSubstr("m.textproto:2: Unknown enumeration value of \"INT7\""));
   EXPECT_THAT(MistakeIn("\nformat_version: 2 novelty: 1"), HasSubstr(":2: format version 2"));
   EXPECT_THAT(MistakeIn("\n# caf\xe9\n"), HasSubstr(":2: this is not UTF-8"));
+  EXPECT_THAT(MistakeIn("#\r\n#\rcolour: 1"), HasSubstr(":3: "));
   EXPECT_THAT(MistakeIn("include: 'absent'"), HasSubstr(":1: cannot read"));
   EXPECT_THAT(MistakeIn("include: 'm.textproto'"), HasSubstr(":1: the matrix has no families"));
   EXPECT_THAT(MistakeIn("families { case { name: '../a' } }"),

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "conformance/case.pb.h"
 #include "conformance/model/plan.h"
 #include "google/protobuf/io/tokenizer.h"
@@ -74,6 +75,7 @@ absl::StatusOr<Lines> ReadTextFile(const std::string& path, pb::Message& message
   absl::StatusOr<std::string> text = ReadFile(path);
   if (!text.ok()) return text.status();
   if (text->starts_with("\xEF\xBB\xBF")) text->erase(0, 3);
+  absl::StrReplaceAll({{"\r\n", "\n"}, {"\r", "\n"}}, &*text);
   if (const size_t valid = std::min(Utf8Prefix(*text), text->find('\0')); valid < text->size()) {
     const auto line = 1 + std::count(text->data(), text->data() + valid, '\n');
     return InFile(path, MistakeAt(static_cast<int>(line), "this is not UTF-8 text"));
