@@ -163,6 +163,11 @@ class UntypedWindow {
   absl::Status FlushLocalAll() { return FlushEvery("FlushLocalAll", Completion::kLocal); }
   // A memory fence, legal in any epoch or none.
   absl::Status Sync();
+  // Whether a passive epoch is open on `rank`, and operations on it are complete when they return.
+  bool CompletesAtOnce(int rank) const {
+    return state_->HasRank(rank) && state_->lane(rank).quiet &&
+           state_->synchronizer.IsPassive(rank);
+  }
 
   // For the typed layer.
   internal::WindowState& state() const { return *state_; }

@@ -1,6 +1,7 @@
 #include "osc/mpi/datatypes.h"
 
 #include <algorithm>
+#include <atomic>
 #include <initializer_list>
 #include <mutex>
 #include <optional>
@@ -297,6 +298,7 @@ absl::StatusOr<Datatype> Decode(MPI_Datatype handle) {
 
 // Handles are reused, so a decoded type is kept as an attribute and dies with it.
 int cache_keyval = MPI_KEYVAL_INVALID;
+std::atomic<uint64_t> types_freed = 0;
 
 const Datatype* Cached(MPI_Datatype handle) {
   Datatype* type = nullptr;
@@ -306,22 +308,12 @@ const Datatype* Cached(MPI_Datatype handle) {
 }
 
 int Uncache(MPI_Datatype /*handle*/, int /*keyval*/, void* type, void* /*extra*/) {
+  ++types_freed;
   delete static_cast<Datatype*>(type);
   return MPI_SUCCESS;
 }
 
-}  // namespace
-
-void LoadPredefinedTypes() {
-  static std::once_flag loaded;
-  std::call_once(loaded, [] {
-    AddAllPredefined();
-    PMPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, Uncache, &cache_keyval, nullptr);
-  });
-}
-
-absl::StatusOr<const Datatype*> FindDatatype(MPI_Datatype handle) {
-  if (const Datatype* type = PredefinedSlot(handle).type) return type;
+absl::StatusOr<const Datatype*> FindOrDecode(MPI_Datatype handle) {
   if (handle == MPI_DATATYPE_NULL || BitsOf(handle) == 0) {
     return Error(ErrorClass::kType, "a datatype is null");
   }
@@ -334,6 +326,34 @@ absl::StatusOr<const Datatype*> FindDatatype(MPI_Datatype handle) {
   auto* const type = new Datatype(std::move(decoded));
   PMPI_Type_set_attr(handle, cache_keyval, type);
   return type;
+}
+
+}  // namespace
+
+void LoadPredefinedTypes() {
+  static std::once_flag loaded;
+  std::call_once(loaded, [] {
+    AddAllPredefined();
+    PMPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, Uncache, &cache_keyval, nullptr);
+  });
+}
+
+absl::StatusOr<const Datatype*> FindDerivedDatatype(MPI_Datatype handle) {
+  // The host's look-up of an attribute costs more than a small transfer.
+  struct Recent {
+    MPI_Datatype handle;
+    const Datatype* type;
+    uint64_t freed_before;
+  };
+  constexpr int kRecentBits = 4;
+  thread_local constinit std::array<Recent, size_t{1} << kRecentBits> recents = {};
+  Recent& recent = recents[HashOf(handle, kRecentBits)];
+  const uint64_t freed = types_freed.load(std::memory_order_relaxed);
+  if (recent.type == nullptr || recent.handle != handle || recent.freed_before != freed) {
+    OSC_ASSIGN_OR_RETURN(const Datatype* type, FindOrDecode(handle));
+    recent = {handle, type, freed};
+  }
+  return recent.type;
 }
 
 }  // namespace osc::mpi

@@ -45,16 +45,25 @@ inline constexpr int kPredefinedTypeBits = 9;
 extern std::array<PredefinedType, size_t{1} << kPredefinedTypeBits> predefined_types;
 void LoadPredefinedTypes();
 
+inline size_t HashOf(MPI_Datatype handle, int bits) {
+  return BitsOf(handle) * uint64_t{0x9e3779b97f4a7c15} >> (64 - bits);
+}
+
 // An empty slot unless `handle` is predefined.
 inline PredefinedType& PredefinedSlot(MPI_Datatype handle) {
   const uintptr_t bits = BitsOf(handle);
-  size_t index = bits * uint64_t{0x9e3779b97f4a7c15} >> (64 - kPredefinedTypeBits);
+  size_t index = HashOf(handle, kPredefinedTypeBits);
   while (predefined_types[index].handle != bits && predefined_types[index].handle != 0)
     [[unlikely]] { index = (index + 1) % predefined_types.size(); }
   return predefined_types[index];
 }
 
+absl::StatusOr<const Datatype*> FindDerivedDatatype(MPI_Datatype handle);
+
 // Valid until the program frees the type.
-absl::StatusOr<const Datatype*> FindDatatype(MPI_Datatype handle);
+inline absl::StatusOr<const Datatype*> FindDatatype(MPI_Datatype handle) {
+  if (const Datatype* type = PredefinedSlot(handle).type) return type;
+  return FindDerivedDatatype(handle);
+}
 
 }  // namespace osc::mpi

@@ -15,7 +15,7 @@ namespace osc::mpi {
 
 struct Failure {
   Failure(int error_code, std::string text) : code(error_code), message(std::move(text)) {}
-  Failure(const absl::Status& status);  // NOLINT(google-explicit-constructor)
+  Failure(const absl::Status& status);
 
   int code;
   std::string message;

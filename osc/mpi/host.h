@@ -45,7 +45,7 @@ uintptr_t BitsOf(Handle handle) {
 template <typename Handle>
 Handle HandleOf(uintptr_t bits) {
   if constexpr (std::is_pointer_v<Handle>) {
-    return reinterpret_cast<Handle>(bits);  // NOLINT(performance-no-int-to-ptr)
+    return reinterpret_cast<Handle>(bits);
   } else {
     return static_cast<Handle>(bits);
   }

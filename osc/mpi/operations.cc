@@ -1,4 +1,6 @@
 // Put, get and the accumulate calls. Runs of one predefined type take osc's inline forms.
+#include <optional>
+#include <string>
 #include <utility>
 
 #include "osc/mpi/datatypes.h"
@@ -51,6 +53,11 @@ constexpr auto kUnknownOp = static_cast<Op>(kOpCount);
   return elements * PredefinedSlot(type).dense_size;
 }
 
+template <typename Address>
+bool IsOneOf(const Side<Address>& side, const At& at) {
+  return side.count == 1 && at.count == 1 && side.type == at.type;
+}
+
 // The target's type, which is most often the local side's too.
 absl::StatusOr<const Datatype*> TargetType(const At& at, MPI_Datatype handle,
                                            const Datatype* local) {
@@ -94,85 +101,87 @@ absl::StatusOr<const Datatype*> TargetType(const At& at, MPI_Datatype handle,
                                    op, request);
 }
 
-[[gnu::always_inline]] inline int Put(MPI_Win win, const From& from, const At& at) {
+// Each of these is one operation, which `Issue` starts. The inline forms cannot take a request. The
+// copies keep the arguments out of memory on the way to them.
+struct Put {
+  [[gnu::always_inline]] absl::Status Issue(Window& window, Request* request) const {
+    const size_t size = request == nullptr ? DenseSize(from.count, from.type, at) : 0;
+    if (size == 0) return PutLayouts(window, From(from), At(at), request);
+    return window.core.PutBytes(from.address, size, RankOf(at.rank), at.displacement);
+  }
+
+  From from;
+  At at;
+  Served kind = Served::kPuts;
+};
+
+struct Get {
+  [[gnu::always_inline]] absl::Status Issue(Window& window, Request* request) const {
+    const size_t size = request == nullptr ? DenseSize(into.count, into.type, at) : 0;
+    if (size == 0) return GetLayouts(window, Into(into), At(at), request);
+    return window.core.GetBytes(into.address, size, RankOf(at.rank), at.displacement);
+  }
+
+  Into into;
+  At at;
+  Served kind = Served::kGets;
+};
+
+struct Accumulate {
+  [[gnu::always_inline]] absl::Status Issue(Window& window, Request* request) const {
+    if (request == nullptr && op != kUnknownOp && IsOneOf(from, at)) {
+      if (const PredefinedType& type = PredefinedSlot(at.type); type.plain) {
+        return window.core.AccumulateOne(from.address, type.element, RankOf(at.rank),
+                                         at.displacement, op);
+      }
+    }
+    return AccumulateLayouts(window, From(from), nullptr, At(at), op, request);
+  }
+
+  From from;
+  At at;
+  Op op;
+  Served kind = Served::kAccumulates;
+};
+
+struct GetAccumulate {
+  [[gnu::always_inline]] absl::Status Issue(Window& window, Request* request) const {
+    if (request == nullptr && op != kUnknownOp && IsOneOf(into, at) &&
+        (op == Op::kNoOp || IsOneOf(from, at))) {
+      if (const PredefinedType& type = PredefinedSlot(at.type); type.plain) {
+        return window.core.FetchAndOp(from.address, into.address, type.element, RankOf(at.rank),
+                                      at.displacement, op);
+      }
+    }
+    const Into result = into;
+    return AccumulateLayouts(window, From(from), &result, At(at), op, request);
+  }
+
+  From from;
+  Into into;
+  At at;
+  Op op;
+  Served kind = Served::kAccumulates;
+};
+
+template <typename Operation>
+[[gnu::always_inline]] inline int Run(MPI_Win win, const Operation& operation) {
   return Serve(
-      win, Served::kPuts, [&](Window & window) __attribute__((always_inline)) {
-        if (const size_t size = DenseSize(from.count, from.type, at); size != 0) [[likely]] {
-          return window.core.PutBytes(from.address, size, RankOf(at.rank), at.displacement);
-        }
-        return PutLayouts(window, From(from), At(at), nullptr);
+      win, operation.kind, [&](Window & window) __attribute__((always_inline)) {
+        return operation.Issue(window, nullptr);
       });
 }
 
-[[gnu::always_inline]] inline int Get(MPI_Win win, const Into& into, const At& at) {
-  return Serve(
-      win, Served::kGets, [&](Window & window) __attribute__((always_inline)) {
-        if (const size_t size = DenseSize(into.count, into.type, at); size != 0) [[likely]] {
-          return window.core.GetBytes(into.address, size, RankOf(at.rank), at.displacement);
-        }
-        return GetLayouts(window, Into(into), At(at), nullptr);
-      });
-}
-
-[[gnu::always_inline]] inline int Accumulate(MPI_Win win, const From& from, const At& at, Op op) {
-  return Serve(
-      win, Served::kAccumulates, [&](Window & window) __attribute__((always_inline)) {
-        if (from.count == 1 && at.count == 1 && from.type == at.type && op != kUnknownOp) {
-          if (const PredefinedType& type = PredefinedSlot(at.type); type.plain) {
-            return window.core.AccumulateOne(from.address, type.element, RankOf(at.rank),
-                                             at.displacement, op);
-          }
-        }
-        return AccumulateLayouts(window, From(from), nullptr, At(at), op, nullptr);
-      });
-}
-
-[[gnu::always_inline]] inline int GetAccumulate(MPI_Win win, Served kind, const From& from,
-                                                const Into& into, const At& at, Op op) {
-  return Serve(
-      win, kind, [&](Window & window) __attribute__((always_inline)) {
-        if (into.count == 1 && at.count == 1 && into.type == at.type && op != kUnknownOp &&
-            (op == Op::kNoOp || (from.count == 1 && from.type == at.type))) {
-          if (const PredefinedType& type = PredefinedSlot(at.type); type.plain) {
-            return window.core.FetchAndOp(from.address, into.address, type.element, RankOf(at.rank),
-                                          at.displacement, op);
-          }
-        }
-        const Into result = into;
-        return AccumulateLayouts(window, From(from), &result, At(at), op, nullptr);
-      });
-}
-
-// `issue` starts the operation on the request that it is given.
-template <typename Issue>
-int ServeWithRequest(MPI_Win win, Served kind, MPI_Request* request, Issue issue) {
-  return Serve(win, kind, [&](Window& window) {
+template <typename Operation>
+int Run(MPI_Win win, const Operation& operation, MPI_Request* request) {
+  return Serve(win, operation.kind, [&](Window& window) {
     if (request == nullptr) return Error(ErrorClass::kArg, "there is nowhere to store the request");
     Request started;
-    absl::Status status = issue(window, &started);
+    absl::Status status = operation.Issue(
+        window, window.core.CompletesAtOnce(operation.at.rank) ? nullptr : &started);
     *request = status.ok() ? HostRequestFor(std::move(started), win) : MPI_REQUEST_NULL;
     return status;
   });
-}
-
-int RequestPut(MPI_Win win, const From& from, const At& at, MPI_Request* request) {
-  return ServeWithRequest(win, Served::kPuts, request, [&](Window& window, Request* started) {
-    return PutLayouts(window, from, at, started);
-  });
-}
-
-int RequestGet(MPI_Win win, const Into& into, const At& at, MPI_Request* request) {
-  return ServeWithRequest(win, Served::kGets, request, [&](Window& window, Request* started) {
-    return GetLayouts(window, into, at, started);
-  });
-}
-
-int RequestAccumulate(MPI_Win win, const From& from, const Into* into, const At& at, Op op,
-                      MPI_Request* request) {
-  return ServeWithRequest(win, Served::kAccumulates, request,
-                          [&](Window& window, Request* started) {
-                            return AccumulateLayouts(window, from, into, at, op, started);
-                          });
 }
 
 // For the types that are not in the table, such as those of MPI_Type_create_f90_integer.
@@ -193,56 +202,62 @@ int RequestAccumulate(MPI_Win win, const From& from, const Into* into, const At&
 namespace mpi = osc::mpi;
 
 // Each has a form whose counts are ints and, from MPI 4, one where they are MPI_Counts.
-// clang-format off
 #define OSC_CALLS_WITH_COUNTS(suffix, Count)                                                       \
   int PMPI_Put##suffix(const void* origin, Count count, MPI_Datatype type, int rank, MPI_Aint at,  \
                        Count target_count, MPI_Datatype target_type, MPI_Win win) {                \
-    return mpi::Put(win, {origin, count, type}, {rank, at, target_count, target_type});            \
+    return mpi::Run(win, mpi::Put{{origin, count, type}, {rank, at, target_count, target_type}});  \
   }                                                                                                \
   int PMPI_Rput##suffix(const void* origin, Count count, MPI_Datatype type, int rank, MPI_Aint at, \
                         Count target_count, MPI_Datatype target_type, MPI_Win win,                 \
                         MPI_Request* request) {                                                    \
-    return mpi::RequestPut(win, {origin, count, type}, {rank, at, target_count, target_type},      \
-                           request);                                                               \
+    return mpi::Run(win, mpi::Put{{origin, count, type}, {rank, at, target_count, target_type}},   \
+                    request);                                                                      \
   }                                                                                                \
   int PMPI_Get##suffix(void* result, Count count, MPI_Datatype type, int rank, MPI_Aint at,        \
                        Count target_count, MPI_Datatype target_type, MPI_Win win) {                \
-    return mpi::Get(win, {result, count, type}, {rank, at, target_count, target_type});            \
+    return mpi::Run(win, mpi::Get{{result, count, type}, {rank, at, target_count, target_type}});  \
   }                                                                                                \
   int PMPI_Rget##suffix(void* result, Count count, MPI_Datatype type, int rank, MPI_Aint at,       \
                         Count target_count, MPI_Datatype target_type, MPI_Win win,                 \
                         MPI_Request* request) {                                                    \
-    return mpi::RequestGet(win, {result, count, type}, {rank, at, target_count, target_type},      \
-                           request);                                                               \
+    return mpi::Run(win, mpi::Get{{result, count, type}, {rank, at, target_count, target_type}},   \
+                    request);                                                                      \
   }                                                                                                \
   int PMPI_Accumulate##suffix(const void* origin, Count count, MPI_Datatype type, int rank,        \
                               MPI_Aint at, Count target_count, MPI_Datatype target_type,           \
                               MPI_Op op, MPI_Win win) {                                            \
-    return mpi::Accumulate(win, {origin, count, type}, {rank, at, target_count, target_type},      \
-                           mpi::OpOf(op));                                                         \
+    return mpi::Run(                                                                               \
+        win, mpi::Accumulate{                                                                      \
+                 {origin, count, type}, {rank, at, target_count, target_type}, mpi::OpOf(op)});    \
   }                                                                                                \
   int PMPI_Raccumulate##suffix(const void* origin, Count count, MPI_Datatype type, int rank,       \
                                MPI_Aint at, Count target_count, MPI_Datatype target_type,          \
                                MPI_Op op, MPI_Win win, MPI_Request* request) {                     \
-    return mpi::RequestAccumulate(win, {origin, count, type}, nullptr,                             \
-                                  {rank, at, target_count, target_type}, mpi::OpOf(op), request);  \
+    return mpi::Run(                                                                               \
+        win,                                                                                       \
+        mpi::Accumulate{                                                                           \
+            {origin, count, type}, {rank, at, target_count, target_type}, mpi::OpOf(op)},          \
+        request);                                                                                  \
   }                                                                                                \
   int PMPI_Get_accumulate##suffix(const void* origin, Count count, MPI_Datatype type,              \
                                   void* result, Count result_count, MPI_Datatype result_type,      \
                                   int rank, MPI_Aint at, Count target_count,                       \
                                   MPI_Datatype target_type, MPI_Op op, MPI_Win win) {              \
-    return mpi::GetAccumulate(win, mpi::Served::kAccumulates, {origin, count, type},               \
-                              {result, result_count, result_type},                                 \
-                              {rank, at, target_count, target_type}, mpi::OpOf(op));               \
+    return mpi::Run(win, mpi::GetAccumulate{{origin, count, type},                                 \
+                                            {result, result_count, result_type},                   \
+                                            {rank, at, target_count, target_type},                 \
+                                            mpi::OpOf(op)});                                       \
   }                                                                                                \
-  int PMPI_Rget_accumulate##suffix(const void* origin, Count count, MPI_Datatype type,             \
-                                   void* result, Count result_count, MPI_Datatype result_type,     \
-                                   int rank, MPI_Aint at, Count target_count,                      \
-                                   MPI_Datatype target_type, MPI_Op op, MPI_Win win,               \
-                                   MPI_Request* request) {                                         \
-    const mpi::Into into = {result, result_count, result_type};                                    \
-    return mpi::RequestAccumulate(win, {origin, count, type}, &into,                               \
-                                  {rank, at, target_count, target_type}, mpi::OpOf(op), request);  \
+  int PMPI_Rget_accumulate##suffix(                                                                \
+      const void* origin, Count count, MPI_Datatype type, void* result, Count result_count,        \
+      MPI_Datatype result_type, int rank, MPI_Aint at, Count target_count,                         \
+      MPI_Datatype target_type, MPI_Op op, MPI_Win win, MPI_Request* request) {                    \
+    return mpi::Run(win,                                                                           \
+                    mpi::GetAccumulate{{origin, count, type},                                      \
+                                       {result, result_count, result_type},                        \
+                                       {rank, at, target_count, target_type},                      \
+                                       mpi::OpOf(op)},                                             \
+                    request);                                                                      \
   }                                                                                                \
   OSC_ALSO_AS_MPI(Put##suffix);                                                                    \
   OSC_ALSO_AS_MPI(Rput##suffix);                                                                   \
@@ -252,7 +267,6 @@ namespace mpi = osc::mpi;
   OSC_ALSO_AS_MPI(Raccumulate##suffix);                                                            \
   OSC_ALSO_AS_MPI(Get_accumulate##suffix);                                                         \
   OSC_ALSO_AS_MPI(Rget_accumulate##suffix)
-// clang-format on
 
 OSC_CALLS_WITH_COUNTS(, int);
 #if MPI_VERSION >= 4
@@ -261,8 +275,11 @@ OSC_CALLS_WITH_COUNTS(_c, MPI_Count);
 
 int PMPI_Fetch_and_op(const void* origin, void* result, MPI_Datatype type, int rank, MPI_Aint at,
                       MPI_Op op, MPI_Win win) {
-  return mpi::GetAccumulate(win, mpi::Served::kAtomics, {origin, 1, type}, {result, 1, type},
-                            {rank, at, 1, type}, mpi::OpOf(op));
+  return mpi::Run(win, mpi::GetAccumulate{{origin, 1, type},
+                                          {result, 1, type},
+                                          {rank, at, 1, type},
+                                          mpi::OpOf(op),
+                                          mpi::Served::kAtomics});
 }
 OSC_ALSO_AS_MPI(Fetch_and_op);
 

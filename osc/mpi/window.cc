@@ -315,7 +315,12 @@ OSC_ALSO_AS_MPI(Win_call_errhandler);
   OSC_ALSO_AS_MPI(Win_##to_integer);                                           \
   OSC_ALSO_AS_MPI(Win_##from_integer)
 
-#ifdef OPEN_MPI
+// In MPICH these are casts, and from version 5 also functions.
+#if defined(OPEN_MPI) || (defined(MPICH_VERSION) && MPI_VERSION >= 5)
+#undef MPI_Win_c2f
+#undef MPI_Win_f2c
+#undef PMPI_Win_c2f
+#undef PMPI_Win_f2c
 OSC_HANDLE_CONVERSIONS(c2f, f2c);
 #endif
 #if MPI_VERSION >= 5

@@ -116,7 +116,6 @@ static void TestNamesAndInfo(void) {
 static MPI_Win failed_window;
 static int last_class;
 
-// NOLINTNEXTLINE(readability-non-const-parameter): MPI fixes the signature.
 static void Record(MPI_Win* win, int* code, ...) {
   failed_window = *win;
   last_class = ClassOf(*code);

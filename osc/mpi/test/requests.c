@@ -1,5 +1,4 @@
 // Requests that mix with the host's, and progress in both directions.
-// NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): it knows few of the calls on requests.
 #include <stdlib.h>
 
 #include "osc/mpi/test/cases.h"
@@ -109,4 +108,3 @@ void TestRequests(void) {
   TestHostMovesInFence(win);
   CHECK(MPI_Win_free(&win) == MPI_SUCCESS);
 }
-// NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker)
