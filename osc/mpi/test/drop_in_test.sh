@@ -50,7 +50,7 @@ fi
 for binding in MPIF_H USE_MPI USE_MPI_F08; do
   echo "Fortran with $binding."
   "$mpifort" -D$binding -w -fallow-argument-mismatch -J "$TEST_TMPDIR" -o "$TEST_TMPDIR/bindings" \
-    osc/mpi/test/bindings.F90
+    "-Wl,-rpath,$(dirname "$host")" osc/mpi/test/bindings.F90
   run_on_osc 2 OSC_TRANSPORT=tcp "$TEST_TMPDIR/bindings" || fail "$binding"
   expect '^osc: rank 1 served windows=1 puts=1 gets=1 accumulates=1 atomics=0 synchronizations=6$'
 done
