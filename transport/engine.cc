@@ -24,6 +24,11 @@ constexpr milliseconds kYieldTime(2);
 constexpr microseconds kNapTime(500);
 // A yield that finds nothing else to run returns faster than this.
 constexpr microseconds kContextSwitch(2);
+// One that takes longer ran a thread that does not yield in turn.
+constexpr microseconds kTimeSlice(1000);
+// Bounds the share of time that finding this out again can cost.
+constexpr int kShunFactor = 16;
+constexpr Clock::duration kLongestShun = milliseconds(250);
 constexpr int kRoundsPerClockReading = 16;
 constexpr std::chrono::seconds kFarewellTime(2);
 
@@ -104,9 +109,11 @@ void Engine::Yield() {
   if (const auto hook = idle_hook.load(std::memory_order_relaxed)) hook();
   const Clock::time_point before = Clock::now();
   sched_yield();
-  const bool switched = Clock::now() - before > kContextSwitch;
+  const Clock::time_point after = Clock::now();
   lock();
-  crowded_ = switched;
+  const bool hogged = after - before > kTimeSlice;
+  crowded_ = !hogged && after - before > kContextSwitch;
+  if (hogged) shun_yields_until_ = after + std::min(kShunFactor * (after - before), kLongestShun);
 }
 
 absl::Status Engine::Wait(absl::FunctionRef<bool()> done,
@@ -138,7 +145,7 @@ absl::Status Engine::Wait(absl::FunctionRef<bool()> done,
     }
     if (spin || worked) {
       Breathe();
-    } else if (idle < kYieldTime) {
+    } else if (idle < kYieldTime && idle_since + idle >= shun_yields_until_) {
       Yield();
     } else {
       DozeOnAlarm(done, alarm);
@@ -148,8 +155,12 @@ absl::Status Engine::Wait(absl::FunctionRef<bool()> done,
 }
 
 void Engine::DozeOnAlarm(absl::FunctionRef<bool()> done, const Alarm& alarm) {
-  const bool has_hook = idle_hook.load(std::memory_order_relaxed) != nullptr;
-  if (has_hook) Yield();
+  const auto hook = idle_hook.load(std::memory_order_relaxed);
+  if (hook != nullptr) {
+    unlock();
+    hook();
+    lock();
+  }
   // Sequentially consistent, like the writer's change and its look at the count that follows:
   // either it sees a sleeper, or `done` sees the change.
   for (auto* count : {alarm.sleepers, alarm.more_sleepers}) {
@@ -157,7 +168,7 @@ void Engine::DozeOnAlarm(absl::FunctionRef<bool()> done, const Alarm& alarm) {
   }
   if (!done()) {
     Doze(Sleeper::kApplication,
-         alarm.naps || has_hook ? Clock::duration(2 * kNapTime) : kProbeInterval);
+         alarm.naps || hook != nullptr ? Clock::duration(2 * kNapTime) : kProbeInterval);
   }
   for (auto* count : {alarm.sleepers, alarm.more_sleepers}) {
     if (count != nullptr) count->fetch_sub(1);

@@ -138,6 +138,9 @@ class Engine {
   bool troubled_ = false;
   // The last yield ran another thread, so spinning would only hold up a rank that shares this core.
   bool crowded_ = false;
+  // A yield lost the core for a whole time slice. A sleeper gets it back sooner, so until this
+  // time waits sleep instead.
+  Clock::time_point shun_yields_until_;
 
   Sleeper sleeper_ = Sleeper::kNone;
   bool napping_ = false;

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <fstream>
 #include <string>
@@ -32,19 +33,34 @@ uint64_t NumberAfter(const std::string& path, const std::string& label, uint64_t
   return file >> number ? number : otherwise;
 }
 
+// Where each version of control groups keeps a group's limit and its unreclaimable memory.
+struct GroupFiles {
+  std::string marker;
+  std::string root;
+  const char* limit;
+  const char* anonymous;
+  const char* shared;
+};
+
 // The least that the host and each enclosing control group can still give.
 uint64_t AvailableMemory() {
+  const std::array<GroupFiles, 2> versions = {{
+      {":memory:", "/sys/fs/cgroup/memory", "/memory.limit_in_bytes", "total_rss", "total_shmem"},
+      {"0::", "/sys/fs/cgroup", "/memory.max", "anon", "shmem"},
+  }};
   uint64_t available = NumberAfter("/proc/meminfo", "MemAvailable:", UINT64_MAX >> 10) << 10;
   std::ifstream groups("/proc/self/cgroup");
   for (std::string line; std::getline(groups, line);) {
-    if (!line.starts_with("0::")) continue;
-    for (std::string group = line.substr(3);; group.resize(group.rfind('/'))) {
-      const std::string folder = "/sys/fs/cgroup" + group;
-      const uint64_t limit = NumberAfter(folder + "/memory.max", "", UINT64_MAX);
-      const uint64_t used = NumberAfter(folder + "/memory.stat", "anon", 0) +
-                            NumberAfter(folder + "/memory.stat", "shmem", 0);
-      available = std::min(available, limit - std::min(limit, used));
-      if (group.find('/') == std::string::npos) break;
+    for (const GroupFiles& files : versions) {
+      const size_t marker = line.find(files.marker);
+      if (marker == std::string::npos) continue;
+      for (std::string folder = files.root + line.substr(marker + files.marker.size());
+           folder.size() >= files.root.size(); folder.resize(folder.rfind('/'))) {
+        const uint64_t limit = NumberAfter(folder + files.limit, "", UINT64_MAX);
+        const uint64_t used = NumberAfter(folder + "/memory.stat", files.anonymous, 0) +
+                              NumberAfter(folder + "/memory.stat", files.shared, 0);
+        available = std::min(available, limit - std::min(limit, used));
+      }
     }
   }
   return available;
