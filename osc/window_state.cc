@@ -131,12 +131,17 @@ void WindowState::Abandon(const char* what) {
 }
 
 void WindowState::Close(bool agreed) {
+  transport::Remains remains = Shut();
+  const Guard guard(port.engine());
+  port.engine().Dispose(std::move(remains), agreed);
+}
+
+transport::Remains WindowState::Shut() {
   group.windows_->Remove(*this);
   const Guard guard(port.engine());
-  if (std::exchange(closed_, true)) return;
   std::fill(lanes.begin(), lanes.end(), Lane());
   synchronizer.Close();
-  port.Close(agreed);
+  return port.Close();
 }
 
 void WindowState::Leave(const absl::Status& error) {
@@ -174,9 +179,11 @@ void OpenWindows::Remove(WindowState& window) {
   windows_.erase(&window);
 }
 
-void OpenWindows::CloseAll() {
+std::vector<transport::Remains> OpenWindows::ShutAll() {
   const std::lock_guard lock(mutex_);
-  for (WindowState* window : std::exchange(windows_, {})) window->Close(/*agreed=*/false);
+  std::vector<transport::Remains> remains;
+  for (WindowState* window : std::exchange(windows_, {})) remains.push_back(window->Shut());
+  return remains;
 }
 
 }  // namespace osc::internal

@@ -79,6 +79,8 @@ class WindowState {
   // Fails the window on all ranks instead of waiting for them.
   void Abandon(const char* what);
   void Close(bool agreed);
+  // Close, but the caller disposes of the memory.
+  transport::Remains Shut();
 
   // An error that its epoch could not report waits here for the next call that can.
   void Leave(const absl::Status& error);
@@ -107,7 +109,6 @@ class WindowState {
   // The engine's lock covers these.
   absl::Status left_error_;
   Hints hints_;
-  bool closed_ = false;
 };
 
 // A world's windows, for World::Finalize.
@@ -115,7 +116,7 @@ class OpenWindows {
  public:
   void Add(WindowState& window);
   void Remove(WindowState& window);
-  void CloseAll();
+  std::vector<transport::Remains> ShutAll();
 
  private:
   std::recursive_mutex mutex_;

@@ -63,9 +63,12 @@ absl::StatusOr<World> World::Join(const Bootstrap& bootstrap) {
 }
 
 absl::Status World::Finalize() const {
-  const absl::Status status = team_->AllGather(std::string()).status();
-  // Requests of open epochs may still be under way, so the memory is not reused.
-  windows_->CloseAll();
+  absl::Status status = team_->AllGather(std::string()).status();
+  std::vector<transport::Remains> all = windows_->ShutAll();
+  // Until a neighbour has shut its windows too, its handlers may touch this rank's locks.
+  status.Update(team_->AllGather(std::string()).status());
+  const transport::Guard guard(*team_->engine());
+  for (transport::Remains& remains : all) team_->engine()->Dispose(std::move(remains), status.ok());
   return WithContext("Finalize", status);
 }
 

@@ -33,6 +33,9 @@ class ProgressThread;
 
 inline constexpr std::chrono::milliseconds kProbeInterval(20);
 
+// The memory of a closed window.
+using Remains = std::shared_ptr<void>;
+
 struct Statistics {
   // Calls in which a transport took bytes.
   uint64_t messages_sent = 0;
@@ -97,8 +100,12 @@ class Engine {
   // Has Sink::Retry called on the next round.
   void RetryLater(Sink& sink);
 
-  // Keeps memory that peers may still write to from being reused.
-  void Bury(std::shared_ptr<void> remains) { graveyard_.push_back(std::move(remains)); }
+  // Unless all ranks have agreed to end the window, peers may still write to its memory, which is
+  // then kept from reuse until the engine stops.
+  void Dispose(Remains remains, bool agreed) {
+    if (!agreed && remains != nullptr) graveyard_.push_back(std::move(remains));
+    remains = nullptr;
+  }
 
   Directory& directory() { return directory_; }
   Mailbox& mailbox() { return mailbox_; }
@@ -159,7 +166,7 @@ class Engine {
   std::vector<Sink*> retries_;
   Mailbox mailbox_;
   Statistics statistics_;
-  std::vector<std::shared_ptr<void>> graveyard_;
+  std::vector<Remains> graveyard_;
   std::unique_ptr<ProgressThread> progress_thread_;
 };
 

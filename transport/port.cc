@@ -28,18 +28,17 @@ void Port::Stop(const absl::Status& why) {
   }
 }
 
-void Port::Close(bool agreed) {
+Remains Port::Close() {
   Stop(Error(ErrorClass::kWin, "the window has been freed"));
-  if (!agreed) engine_.Bury(storage_);
   touched_.clear();
   holding_.clear();
-  storage_.reset();
   for (Member& each : members_) {
     // Another thread may still hold a request on the route, which no longer touches the region.
     each.region.reset();
     each.control_region.reset();
     each.base = each.control = nullptr;
   }
+  return std::move(storage_);
 }
 
 void Port::Fail(const absl::Status& why) {

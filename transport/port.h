@@ -75,9 +75,8 @@ class Port final : private Sink {
                        absl::FunctionRef<void()> prepare);
   void Install(Kind kind, Handler& handler) { handlers_[static_cast<size_t>(kind)] = &handler; }
 
-  // Ends the window on this rank. Unless all ranks have agreed to, peers may still write to its
-  // memory, which is then kept until the engine stops.
-  void Close(bool agreed);
+  // Ends the window on this rank, and returns its memory for Engine::Dispose.
+  [[nodiscard]] Remains Close();
   // Makes all waits on the window end with `why`, on every rank.
   void Fail(const absl::Status& why);
   const absl::Status& status() const { return status_; }

@@ -235,7 +235,7 @@ absl::Status Port::Connect(const absl::StatusOr<PortOptions>& options,
   if (!status.ok()) {
     const Guard guard(engine_);
     // If a rank died in the last all-gather, others may have got through it.
-    Close(/*agreed=*/ErrorClassOf(status) != ErrorClass::kProcAborted);
+    engine_.Dispose(Close(), /*agreed=*/ErrorClassOf(status) != ErrorClass::kProcAborted);
   }
   return status;
 }
