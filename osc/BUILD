@@ -132,6 +132,7 @@ osc_cc_library(
 
 [osc_test(
     name = name,
+    size = "medium",
     srcs = [name + ".cc"],
     ranks = [
         1,
@@ -160,7 +161,7 @@ osc_test(
 # Binaries from above, on other paths and in jobs of their own.
 [sh_test(
     name = name,
-    size = "small",
+    size = "medium",
     srcs = ["//tools:exec_arguments.sh"],
     args = [
         "$(rootpath //tools:oscrun)",

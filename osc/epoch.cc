@@ -33,12 +33,16 @@ absl::Status EpochBase::ReportKept(absl::Status status) {
   return *kept;
 }
 
+absl::Status EpochBase::UnlockSlowly() {
+  const bool all = kind_ == Kind::kLockAll;
+  return Finish(
+      [&](UntypedWindow& window) { return all ? window.UnlockAll() : window.Unlock(first_); });
+}
+
 void EpochBase::Abandon() {
   absl::Status status;
-  if (kind_ == Kind::kLock) {
-    status = window_->Unlock(first_);
-  } else if (kind_ == Kind::kLockAll) {
-    status = window_->UnlockAll();
+  if (kind_ == Kind::kLock || kind_ == Kind::kLockAll) {
+    status = UnlockSlowly();
   } else if (kind_ != Kind::kClosed) {
     window_->state().Abandon("an epoch without closing it");
   }

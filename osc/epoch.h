@@ -119,10 +119,18 @@ class EpochBase {
     count_ = 0;
     return Report(call(*window_));
   }
-  int first() const { return first_; }
-  Kind kind() const { return kind_; }
+  [[gnu::always_inline]] absl::Status Unlock() {
+    if (kind_ != Kind::kLock || count_ == 0 || error_.load(std::memory_order_relaxed) != nullptr ||
+        !window_->state().synchronizer.TryUnlock(first_)) [[unlikely]] {
+      return UnlockSlowly();
+    }
+    kind_ = Kind::kClosed;
+    count_ = 0;
+    return absl::OkStatus();
+  }
 
  private:
+  absl::Status UnlockSlowly();
   absl::Status* TakeError() {
     return error_.load(std::memory_order_relaxed) == nullptr ? nullptr : error_.exchange(nullptr);
   }
@@ -398,12 +406,7 @@ class [[nodiscard]] LockEpoch : public Transfers<T> {
     return request;
   }
 
-  absl::Status Close() && {
-    const bool all = this->kind() == internal::EpochBase::Kind::kLockAll;
-    return this->Finish([&](UntypedWindow& window) {
-      return all ? window.UnlockAll() : window.Unlock(this->first());
-    });
-  }
+  [[gnu::always_inline]] absl::Status Close() && { return this->Unlock(); }
 
  private:
   template <typename Function>

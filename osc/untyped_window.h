@@ -145,12 +145,12 @@ class UntypedWindow {
   absl::Status Wait();
   absl::StatusOr<bool> Test();
 
-  absl::Status Lock(LockType type, int rank, Assertions assertions = 0) {
+  [[gnu::always_inline]] absl::Status Lock(LockType type, int rank, Assertions assertions = 0) {
     const bool done = assertions == 0 && type <= LockType::kExclusive && state_->HasRank(rank) &&
                       state_->synchronizer.TryLock(rank, type);
     return done ? absl::OkStatus() : LockSlowly(type, rank, assertions);
   }
-  absl::Status Unlock(int rank) {
+  [[gnu::always_inline]] absl::Status Unlock(int rank) {
     const bool done = state_->HasRank(rank) && state_->synchronizer.TryUnlock(rank);
     return done ? absl::OkStatus() : UnlockSlowly(rank);
   }

@@ -84,7 +84,8 @@ class Window {
     return AccessEpoch<T>(*window_, Kind::kAccess, 0, size());
   }
   // These two first report an error that an abandoned epoch left.
-  absl::StatusOr<LockEpoch<T>> Lock(LockType type, int rank, Assertions assertions = 0) {
+  [[gnu::always_inline]] absl::StatusOr<LockEpoch<T>> Lock(LockType type, int rank,
+                                                           Assertions assertions = 0) {
     OSC_RETURN_IF_ERROR(state().TakeLeftError());
     OSC_RETURN_IF_ERROR(window_->Lock(type, rank, assertions));
     return absl::StatusOr<LockEpoch<T>>(absl::in_place, *window_, Kind::kLock, rank,

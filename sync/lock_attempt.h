@@ -16,7 +16,7 @@
 namespace osc::sync {
 
 // Takes the lock if nothing stands in the way, and otherwise leaves no trace.
-inline bool TryLock(LockWords& lock, const HostWords& host, LockType type) {
+[[gnu::always_inline]] inline bool TryLock(LockWords& lock, const HostWords& host, LockType type) {
   if (type == LockType::kShared) {
     uint64_t state = lock.state.load(std::memory_order_relaxed);
     return state < LockWords::kWaitingWriter &&
@@ -32,10 +32,26 @@ inline bool TryLock(LockWords& lock, const HostWords& host, LockType type) {
 }
 
 // Returns whether sleepers on the host need waking.
-inline bool Release(LockWords& lock, const HostWords& host, LockType type) {
+[[gnu::always_inline]] inline bool Release(LockWords& lock, const HostWords& host, LockType type) {
   lock.state.fetch_sub(type == LockType::kShared ? LockWords::kReader : LockWords::kWriter);
   return host.sleepers.load() != 0;
 }
+
+// One origin's hold on the lock of a rank on this host.
+struct Grip {
+  [[gnu::always_inline]] bool TryLock(LockType type) const {
+    claim->store(true, std::memory_order_relaxed);
+    return sync::TryLock(*lock, *host, type);
+  }
+  [[gnu::always_inline]] bool Release(LockType type) const {
+    claim->store(false, std::memory_order_relaxed);
+    return sync::Release(*lock, *host, type);
+  }
+
+  LockWords* lock = nullptr;
+  HostWords* host = nullptr;
+  std::atomic<bool>* claim = nullptr;
+};
 
 // How long a reader gives way to waiting writers. It doubles with each reader that has passed
 // them, so that writers also get in among readers whose long holds overlap.

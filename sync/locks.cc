@@ -86,7 +86,7 @@ absl::Status Locks::AskToUnlock(int rank) {
 absl::Status Locks::Lock(int rank, LockType type) {
   OSC_RETURN_IF_ERROR(ConfirmEarlierLocks());
   if (Control* const control = ControlOf(port_, rank)) {
-    if (TryLockNeighbor(rank, type)) return absl::OkStatus();
+    if (GripOn(rank, port_.rank()).TryLock(type)) return absl::OkStatus();
     LockAttempt attempt(control->lock, host_->host, type);
     return Await([&] { return attempt.Advance(); }, rank);
   }
@@ -105,7 +105,7 @@ absl::Status Locks::Unlock(int rank, LockType type) {
     status = AskToUnlock(rank);
   }
   status.Update(port_.Flush(rank, Completion::kRemote));
-  if (neighbor && ReleaseNeighbor(rank, type)) WakeSleepers();
+  if (neighbor && GripOn(rank, port_.rank()).Release(type)) WakeSleepers();
   return status;
 }
 
@@ -190,7 +190,7 @@ bool Locks::Handle(transport::Server& server, const transport::Record& record,
   }
   if (holds) {
     if (server.Lending()) return false;
-    const bool wake = ReleaseFor(origin, port_.rank(), client->second.type);
+    const bool wake = GripOn(port_.rank(), origin).Release(client->second.type);
     clients_.erase(client);
     if (wake) WakeNeighbors();
     return true;

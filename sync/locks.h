@@ -22,14 +22,12 @@ class Locks final : private transport::Handler {
   // Once the port knows its members.
   void Prepare();
 
-  // For neighbours; these two need no lock.
-  bool TryLockNeighbor(int rank, LockType type) {
+  // For a neighbour's lock. Using it needs no engine lock, but if its Release returns true,
+  // WakeSleepers must follow.
+  Grip GripOn(int rank, int origin) const {
     Control& control = *ControlOf(port_, rank);
-    control.peer(port_.rank()).claims_lock.store(true, std::memory_order_relaxed);
-    return TryLock(control.lock, host_->host, type);
+    return {&control.lock, &host_->host, &control.peer(origin).claims_lock};
   }
-  // If it returns true, WakeSleepers must follow.
-  bool ReleaseNeighbor(int rank, LockType type) { return ReleaseFor(port_.rank(), rank, type); }
   void WakeSleepers();
 
   absl::Status Lock(int rank, LockType type);
@@ -56,11 +54,6 @@ class Locks final : private transport::Handler {
     int rank;
   };
 
-  bool ReleaseFor(int origin, int rank, LockType type) {
-    Control& control = *ControlOf(port_, rank);
-    control.peer(origin).claims_lock.store(false, std::memory_order_relaxed);
-    return Release(control.lock, host_->host, type);
-  }
   bool Handle(transport::Server& server, const transport::Record& record,
               std::span<const std::byte> body) override;
   bool Serve(Client& client);

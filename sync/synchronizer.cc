@@ -19,17 +19,24 @@ absl::Status CheckAssertions(Assertions given, Assertions allowed) {
 }  // namespace
 
 Synchronizer::Synchronizer(transport::Port& port)
-    : port_(port), access_(static_cast<size_t>(port.size())), signals_(port), locks_(port) {}
+    : port_(port), peers_(static_cast<size_t>(port.size())), signals_(port), locks_(port) {}
 
 void Synchronizer::Prepare() {
   locks_.Prepare();
-  all_mapped_ = !port_.streamed();
+  if (port_.streamed()) return;
+  all_mapped_ = true;
+  for (int rank = 0; rank < port_.size(); ++rank) {
+    peers_[static_cast<size_t>(rank)].grip = locks_.GripOn(rank, port_.rank());
+  }
 }
 
 void Synchronizer::Close() {
   all_mapped_ = false;
   SetMode(Mode::kIdle);
-  for (int rank = 0; rank < port_.size(); ++rank) SetAccess(rank, Access::kNone);
+  for (Peer& peer : peers_) {
+    peer.access = Access::kNone;
+    peer.grip = {};
+  }
 }
 
 void Synchronizer::WakeSleepers() {
@@ -199,7 +206,7 @@ absl::Status Synchronizer::Lock(int rank, LockType type, Assertions assertions) 
   SetMode(Mode::kIdle);
   if (rank == kProcNull) return absl::OkStatus();
   if (!Claim(rank)) return WrongEpoch("the target is locked already");
-  may_hold_locks_.store(true, std::memory_order_relaxed);
+  NoteLock();
   const bool unchecked = (assertions & kNoCheck) != 0;
   absl::Status status = unchecked ? absl::OkStatus() : locks_.Lock(rank, type);
   SetAccess(rank, !status.ok() ? Access::kNone : unchecked ? Access::kUnchecked : Holding(type));

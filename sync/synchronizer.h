@@ -44,23 +44,25 @@ class Synchronizer {
   absl::StatusOr<bool> Test();
 
   // The uncontended cases on a window that is all mapped. On false, nothing has happened.
-  bool TryLock(int rank, LockType type) {
-    // Of two threads that race for one target, the lock itself stops the second only if exclusive.
-    if (!all_mapped() || mode() != Mode::kIdle || access(rank) != Access::kNone ||
-        (type == LockType::kShared && !Claim(rank))) {
+  [[gnu::always_inline]] bool TryLock(int rank, LockType type) {
+    Peer& peer = peers_[static_cast<size_t>(rank)];
+    if (peer.grip.lock == nullptr || mode() != Mode::kIdle) return false;
+    if (type == LockType::kShared) return TryLockShared(rank);
+    // Of two threads that race for one target, the lock itself stops the second.
+    if (peer.access.load(std::memory_order_relaxed) != Access::kNone || !peer.grip.TryLock(type)) {
       return false;
     }
-    const bool locked = locks_.TryLockNeighbor(rank, type);
-    if (locked || type == LockType::kShared)
-      SetAccess(rank, locked ? Holding(type) : Access::kNone);
-    may_hold_locks_.store(true, std::memory_order_relaxed);
-    return locked;
+    peer.access.store(Access::kExclusive, std::memory_order_relaxed);
+    NoteLock();
+    return true;
   }
-  bool TryUnlock(int rank) {
-    const Access held = access(rank);
-    if (!all_mapped() || held < Access::kShared) return false;
-    SetAccess(rank, Access::kNone);
-    if (locks_.ReleaseNeighbor(rank, TypeOf(held))) [[unlikely]]
+  [[gnu::always_inline]] bool TryUnlock(int rank) {
+    Peer& peer = peers_[static_cast<size_t>(rank)];
+    const Grip grip = peer.grip;
+    const Access held = peer.access.load(std::memory_order_relaxed);
+    if (grip.lock == nullptr || held < Access::kShared) return false;
+    peer.access.store(Access::kNone, std::memory_order_relaxed);
+    if (grip.Release(TypeOf(held))) [[unlikely]]
       WakeSleepers();
     return true;
   }
@@ -90,6 +92,12 @@ class Synchronizer {
   };
   enum class Access : uint8_t { kNone, kChanging, kStarted, kUnchecked, kShared, kExclusive };
 
+  struct Peer {
+    std::atomic<Access> access = Access::kNone;
+    // Empty unless the window is all mapped.
+    Grip grip;
+  };
+
   static Access Holding(LockType type) {
     return type == LockType::kShared ? Access::kShared : Access::kExclusive;
   }
@@ -100,17 +108,29 @@ class Synchronizer {
   bool all_mapped() const { return all_mapped_.load(std::memory_order_relaxed); }
   Mode mode() const { return mode_.load(std::memory_order_relaxed); }
   Access access(int rank) const {
-    return access_[static_cast<size_t>(rank)].load(std::memory_order_relaxed);
+    return peers_[static_cast<size_t>(rank)].access.load(std::memory_order_relaxed);
   }
   void SetMode(Mode mode) { mode_.store(mode, std::memory_order_relaxed); }
   void SetAccess(int rank, Access access) {
-    access_[static_cast<size_t>(rank)].store(access, std::memory_order_relaxed);
+    peers_[static_cast<size_t>(rank)].access.store(access, std::memory_order_relaxed);
   }
   bool Claim(int rank) {
     Access none = Access::kNone;
-    return access_[static_cast<size_t>(rank)].compare_exchange_strong(none, Access::kChanging);
+    return peers_[static_cast<size_t>(rank)].access.compare_exchange_strong(none,
+                                                                            Access::kChanging);
   }
 
+  [[gnu::always_inline]] bool TryLockShared(int rank) {
+    if (!Claim(rank)) return false;
+    const bool locked = peers_[static_cast<size_t>(rank)].grip.TryLock(LockType::kShared);
+    SetAccess(rank, locked ? Access::kShared : Access::kNone);
+    NoteLock();
+    return locked;
+  }
+  void NoteLock() {
+    if (!may_hold_locks_.load(std::memory_order_relaxed)) [[unlikely]]
+      may_hold_locks_ = true;
+  }
   void WakeSleepers();
   // A rank that this one has locked, or -1.
   int FindLocked();
@@ -125,7 +145,7 @@ class Synchronizer {
   std::atomic<bool> all_mapped_ = false;
   // Spares the other calls a look at every rank.
   std::atomic<bool> may_hold_locks_ = false;
-  std::vector<std::atomic<Access>> access_;
+  std::vector<Peer> peers_;
   bool lock_all_unchecked_ = false;
   bool exposed_ = false;
   bool ending_exposure_ = false;

@@ -81,7 +81,7 @@ class Port final : private Sink {
   void Fail(const absl::Status& why);
   const absl::Status& status() const { return status_; }
   // OK unless the window has failed or the rank is lost.
-  absl::Status Health(int rank, bool probe);
+  absl::Status Health(int other, bool probe);
 
   // Whether the access lies in the rank's memory. For a dynamic window only that rank can tell,
   // under the lock; others get true.
@@ -118,7 +118,7 @@ class Port final : private Sink {
   bool touched() const { return !touched_.empty(); }
 
   // Has the rank's waiters and held-back requests look at shared words again.
-  void Wake(int rank);
+  void Wake(int other);
 
   const Team& team() const { return team_; }
   int rank() const { return team_.rank(); }
@@ -150,15 +150,15 @@ class Port final : private Sink {
     std::vector<std::unique_ptr<LocalRegion>> exposed;
   };
 
-  bool Admits(const Link& link, uint64_t rank) override;
-  void OnRecord(int rank, const Record& record, std::span<const std::byte> body) override;
-  std::byte* OnBulk(int rank, const Record& record, std::span<const std::byte> body,
+  bool Admits(const Link& link, uint64_t sender) override;
+  void OnRecord(int sender, const Record& record, std::span<const std::byte> body) override;
+  std::byte* OnBulk(int sender, const Record& record, std::span<const std::byte> body,
                     size_t size) override;
-  void OnBulkDone(int rank, Kind kind) override;
+  void OnBulkDone(int sender, Kind kind) override;
   bool Retry() override;
 
   Link& LinkTo(int rank) const { return engine_.LinkTo(team_.peer(rank), member(rank).transport); }
-  Selector SelectorFor(int rank) const;
+  Selector SelectorFor(int other) const;
   Route& OpenRoute(int rank);
   Server& ServerFor(int rank);
   void Stop(const absl::Status& why);

@@ -57,8 +57,8 @@ absl::Status CheckSettingNames() {
 }
 
 absl::Status BadSetting(const std::string& name, const std::string& expected) {
-  return Error(ErrorClass::kArg, absl::StrCat(name, " is '", SettingValue(name),
-                                              "', but must be ", expected));
+  return Error(ErrorClass::kArg,
+               absl::StrCat(name, " is '", SettingValue(name), "', but must be ", expected));
 }
 
 }  // namespace osc::transport

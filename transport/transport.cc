@@ -41,9 +41,9 @@ absl::StatusOr<std::unique_ptr<RemoteRegion>> Transport::Attach(PeerIndex /*peer
 
 bool Register(Component component) {
   std::vector<Component>& components = Registry();
-  const auto place = std::find_if(components.begin(), components.end(), [&](const Component& other) {
-    return other.priority < component.priority;
-  });
+  const auto place =
+      std::find_if(components.begin(), components.end(),
+                   [&](const Component& other) { return other.priority < component.priority; });
   components.insert(place, std::move(component));
   return true;
 }
