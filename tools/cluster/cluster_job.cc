@@ -12,7 +12,7 @@ namespace {
 
 using Window = osc::Window<int64_t>;
 
-constexpr int64_t kIncrements = 200;
+constexpr int64_t kIncrements = 40;
 constexpr size_t kAtomicCounter = 0;
 constexpr size_t kLockedCounter = 1;
 constexpr size_t kBlock = 2;

@@ -61,7 +61,7 @@ says 'rank [0-3].*cannot connect to 172.18.0.[12]'
 
 # A link that starts to lose everything, in mid-job.
 OSC_TCP_INTERFACES=data OSC_TCP_TIMEOUT=1 fails launch --until-error &
-until grep -q 'rank 0 of 4 is running' "$output"; do sleep 0.05; done
+until grep -q 'rank 0 of 4 is running' "$output" || ! kill -0 $!; do sleep 0.05; done
 ip -n host2 address flush dev data
 wait $!
 says 'rank [0-3].*(has not answered for 1 s|timed out)'

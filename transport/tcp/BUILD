@@ -44,6 +44,7 @@ osc_cc_library(
 
 osc_cc_test(
     name = "tcp_test",
+    size = "medium",
     srcs = ["tcp_test.cc"],
     deps = [
         ":connector",

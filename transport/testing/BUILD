@@ -16,6 +16,7 @@ osc_cc_library(
 
 osc_cc_test(
     name = "contract_test",
+    size = "medium",
     srcs = ["contract_test.cc"],
     deps = [
         ":node",

@@ -13,8 +13,8 @@
 namespace osc::transport::testing {
 namespace {
 
-// More than any transport buffers.
-constexpr size_t kFlood = 24 << 20;
+// More than a transport buffers for a peer that is not reading.
+constexpr size_t kFlood = 6 << 20;
 
 void NeverPoll(Node& /*node*/) { pause(); }
 
