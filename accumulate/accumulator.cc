@@ -96,9 +96,7 @@ absl::Status Accumulator::AwaitStripes(Stripes& stripes, Stripes::Set set, int h
 absl::Status Accumulator::Send(int rank, const Update& update, const transport::Access& target,
                                const transport::Source* source,
                                const transport::Destination* result) {
-  transport::Request request = {{.kind = transport::Kind::kAccumulate,
-                                 .a = static_cast<uint8_t>(update.type),
-                                 .b = static_cast<uint8_t>(update.op)}};
+  transport::Request request = {RecordFor(update)};
   uint64_t compare = 0;
   if (update.compare != nullptr) {
     std::memcpy(&compare, update.compare, SizeOf(update.type));
@@ -122,22 +120,22 @@ bool Accumulator::Handle(transport::Server& server, const transport::Record& rec
     server.Reject("an illegal operator");
     return true;
   }
-  const std::optional<Place> place = server.Locate(record, reader, update.op != Op::kNoOp);
-  if (!place) return true;
+  Place place;
+  if (!server.Locate(record, reader, update.op != Op::kNoOp, place)) return true;
   const bool fetches = (record.flags & transport::kFetch) != 0;
-  if (!IsWellFormed(update, *place, fetches)) [[unlikely]] {
+  if (!IsWellFormed(update, place, fetches)) [[unlikely]] {
     server.Reject("an accumulate of partial elements");
     return true;
   }
   Stripes& stripes = *StripesOf(port_.rank());
-  const Stripes::Set set = StripesFor(*place);
+  const Stripes::Set set = StripesFor(place);
   if (const int holder = stripes.LockAllOrNone(set, port_.rank()); holder >= 0) [[unlikely]] {
     const absl::Status health = port_.Health(holder, /*probe=*/!port_.engine().delivering());
     if (!health.ok()) port_.Fail(health);
     return false;
   }
-  UpdatePiece(update, port_.local_base(), *place, reader.rest().data(),
-              fetches ? server.Reply(place->size) : nullptr);
+  UpdatePiece(update, port_.local_base(), place, reader.rest().data(),
+              fetches ? server.Reply(place.size) : nullptr);
   stripes.UnlockAll(set);
   return true;
 }

@@ -38,6 +38,13 @@ struct Update {
   if (result != nullptr) transport::CopyBytes(result, old.data(), size);
 }
 
+// The header of a request for an update without `compare`.
+inline transport::Record RecordFor(const Update& update) {
+  return {.kind = transport::Kind::kAccumulate,
+          .a = static_cast<uint8_t>(update.type),
+          .b = static_cast<uint8_t>(update.op)};
+}
+
 class Accumulator final : private transport::Handler {
  public:
   // The stripes lie `offset` bytes into each control block.

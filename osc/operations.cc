@@ -50,6 +50,28 @@ absl::StatusOr<ElementType> CommonType(const Target& target, const Origin* origi
   return Error(ErrorClass::kType, "the layouts do not all hold one and the same element type");
 }
 
+// Queues a small contiguous operation on a route if all is in order. On false, Operation must deal
+// with it, and finds the cause if there is one.
+[[gnu::always_inline]] inline bool TryQueue(internal::WindowState& state, transport::Record record,
+                                            const void* origin, void* result, size_t size, int rank,
+                                            int64_t displacement) {
+  transport::Port& port = state.port;
+  if (!state.HasRank(rank) || rank == port.rank() || size == 0 || size >= transport::kPieceSize ||
+      port.member(rank).mapped || !state.synchronizer.MayAccess(rank)) {
+    return false;
+  }
+  int64_t offset = displacement;
+  if (port.flavor() != Flavor::kDynamic &&
+      __builtin_mul_overflow(displacement, port.member(rank).disp_unit, &offset)) {
+    return false;
+  }
+  if (!port.Covers(rank, static_cast<uint64_t>(offset), Pattern::Bytes(size))) return false;
+  const Guard guard(port.engine());
+  state.synchronizer.Touch(rank);
+  return port.RouteTo(rank).TryTransfer(record, static_cast<uint64_t>(offset), size, origin,
+                                        result);
+}
+
 }  // namespace
 
 // One operation: data flows from `source` to the target, from the target to `result`, or both.
@@ -238,27 +260,43 @@ absl::Status UntypedWindow::GetAccumulate(const Origin& origin, const Result& re
 
 absl::Status UntypedWindow::PutBytesSlowly(const void* origin, size_t size, int rank,
                                            int64_t displacement) {
+  if (origin != nullptr &&
+      TryQueue(*state_, {transport::Kind::kPut}, origin, nullptr, size, rank, displacement)) {
+    return absl::OkStatus();
+  }
   return Operation(*this, "Put", rank).Run(origin, std::nullopt, displacement, size, nullptr);
 }
 
 absl::Status UntypedWindow::GetBytesSlowly(void* result, size_t size, int rank,
                                            int64_t displacement) {
+  if (result != nullptr &&
+      TryQueue(*state_, {transport::Kind::kGet}, nullptr, result, size, rank, displacement)) {
+    return absl::OkStatus();
+  }
   return Operation(*this, "Get", rank).Run(std::nullopt, result, displacement, size, nullptr);
 }
 
 absl::Status UntypedWindow::AccumulateOneSlowly(const void* origin, ElementType type, int rank,
                                                 int64_t displacement, Op op) {
+  const Update update = {op, type};
+  if (origin != nullptr && op != Op::kNoOp && IsLegal(op, type) &&
+      TryQueue(*state_, RecordFor(update), origin, nullptr, SizeOf(type), rank, displacement)) {
+    return absl::OkStatus();
+  }
   Operation operation(*this, "Accumulate", rank);
   OSC_RETURN_IF_ERROR(operation.Refuse(CheckOperator(op, type, /*fetches=*/false)));
-  const Update update = {op, type};
   return operation.Run(origin, std::nullopt, displacement, SizeOf(type), &update);
 }
 
 absl::Status UntypedWindow::FetchAndOpSlowly(const void* origin, void* result, ElementType type,
                                              int rank, int64_t displacement, Op op) {
+  const Update update = {op, type};
+  if (origin != nullptr && result != nullptr && op != Op::kNoOp && IsLegal(op, type) &&
+      TryQueue(*state_, RecordFor(update), origin, result, SizeOf(type), rank, displacement)) {
+    return absl::OkStatus();
+  }
   Operation operation(*this, "FetchAndOp", rank);
   OSC_RETURN_IF_ERROR(operation.Refuse(CheckOperator(op, type, /*fetches=*/true)));
-  const Update update = {op, type};
   return operation.Run(op == Op::kNoOp ? std::nullopt : std::optional(origin), result, displacement,
                        SizeOf(type), &update);
 }

@@ -11,7 +11,6 @@
 namespace osc::transport {
 namespace {
 
-constexpr uint64_t kRequestCost = 32;
 // What the target may have to buffer: behind a lock not yet granted, and otherwise.
 constexpr uint64_t kGatedCredit = uint64_t{64} * 1024;
 constexpr uint64_t kCredit = 4 * kMaxBulkSize;
@@ -39,7 +38,7 @@ absl::Status Route::Direct(uint64_t size, Start start) {
   for (uint64_t done = 0; done < size; done += kCredit) {
     if (done != 0) port_.engine().Intermission();
     OSC_RETURN_IF_ERROR(Health(/*probe=*/false));
-    port_.ListAsTouched(*this);
+    ListAsTouched();
     direct_pending_ = true;
     if (const absl::Status status = start(done, std::min(kCredit, size - done)); !status.ok()) {
       return ErrorClassOf(status) == ErrorClass::kProcAborted ? RankIsGone(rank_, status) : status;
@@ -106,9 +105,10 @@ absl::Status Route::Transfer(const Request& request, const Access& target, const
     AddLoad(kRequestCost + size);
     if (destination != nullptr) {
       std::byte* const base = destination->base;
-      Expect({load_, scatter ? base : Displace(base, destination->pattern.begin) + position, size,
-              position, kept});
-      last_fetch_ = load_;
+      Expected& expected =
+          Expect(scatter ? base : Displace(base, destination->pattern.begin) + position, size);
+      expected.position = position;
+      expected.scatter = kept;
     }
     if (borrow) {
       last_borrowed_ =
@@ -158,11 +158,7 @@ size_t Route::SlotOf(const Shape& shape) {
   return slot;
 }
 
-void Route::AddLoad(uint64_t cost) {
-  load_ += cost;
-  if (!listed) [[unlikely]]
-    port_.ListAsTouched(*this);
-}
+void Route::ListAsTouched() { port_.ListAsTouched(*this); }
 
 absl::Status Route::AdmitSlowly(uint64_t cost) {
   const auto limit = [&] { return confirmed_ + (gated() ? kGatedCredit : kCredit); };
@@ -198,7 +194,7 @@ void Route::SendGate(const Record& record) {
 Ticket Route::RemoteTicket() {
   if (asked_ != load_) {
     Tell({.kind = Kind::kAck, .flags = kFetch});
-    Expect({load_});
+    Expect(nullptr, 0);
   }
   return {0, load_, 0};
 }
@@ -243,9 +239,13 @@ absl::Status Route::TakeRefusal(const Ticket& ticket) {
   return first;
 }
 
-void Route::Expect(Expected expected) {
-  asked_ = expected.load;
-  expected_.push_back(std::move(expected));
+Route::Expected& Route::Expect(std::byte* to, uint64_t size) {
+  Expected& expected = expected_.emplace_back();
+  expected.load = asked_ = load_;
+  expected.to = to;
+  expected.size = size;
+  if (size != 0) last_fetch_ = load_;
+  return expected;
 }
 
 const Route::Expected* Route::NextExpected(size_t size) {

@@ -63,6 +63,25 @@ class Route {
   absl::Status Transfer(const Request& request, const Access& target, const Source* source,
                         const Destination* destination);
 
+  // Transfer's usual case in a few instructions: one contiguous piece, copied, that the credit
+  // allows now. On false, nothing has happened.
+  [[gnu::always_inline]] bool TryTransfer(Record record, uint64_t offset, uint64_t size,
+                                          const void* source, void* destination) {
+    if (size >= kPieceSize || load_ + kRequestCost + size > admitted_) return false;
+    if (destination != nullptr) record.flags |= kFetch;
+    record.size = static_cast<uint32_t>(sizeof offset + (source != nullptr ? size : sizeof size));
+    link_.Select(selector_);
+    std::byte* const out = Store(link_.Append(record), offset);
+    if (source != nullptr) {
+      CopyBytes(out, source, size);
+    } else {
+      Store(out, size);
+    }
+    AddLoad(kRequestCost + size);
+    if (destination != nullptr) Expect(static_cast<std::byte*>(destination), size);
+    return true;
+  }
+
   // Queues a record that a flush must confirm. The target may hold it back, and what follows it.
   void SendGate(const Record& record);
   // Queues a record that a flush must confirm, and returns where its body goes.
@@ -101,12 +120,15 @@ class Route {
   bool listed = false;
 
  private:
+  // What a request counts for besides its data.
+  static constexpr uint64_t kRequestCost = 32;
+
   struct Scatter {
     Shape shape;
     Pattern pattern;
   };
   struct Expected {
-    uint64_t load;
+    uint64_t load = 0;
     std::byte* to = nullptr;
     uint64_t size = 0;
     // With a scatter, `to` is the base of its pattern.
@@ -125,11 +147,17 @@ class Route {
     return AdmitSlowly(cost);
   }
   absl::Status AdmitSlowly(uint64_t cost);
-  void AddLoad(uint64_t cost);
+  void AddLoad(uint64_t cost) {
+    load_ += cost;
+    if (!listed) [[unlikely]]
+      ListAsTouched();
+  }
+  void ListAsTouched();
   std::byte* StartRequest(Request request, const Access& target, uint64_t position, uint64_t size,
                           size_t inline_size, size_t borrowed_size);
   size_t SlotOf(const Shape& shape);
-  void Expect(Expected expected);
+  // For the latest request.
+  Expected& Expect(std::byte* to, uint64_t size);
   const Expected* NextExpected(size_t size);
   void PopExpected();
   bool GoesDirect(const Access& target, const Pattern& local) const;

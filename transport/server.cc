@@ -77,44 +77,45 @@ bool Server::Handle(const Record& record, std::span<const std::byte> body) {
   }
 }
 
-void Server::Put(const Record& record, Reader reader) {
-  const std::optional<Place> place = Locate(record, reader, /*carries_data=*/true);
-  if (!place) return;
-  std::byte* const base = Displace(port_.local_base(), place->offset);
-  if (place->pattern.contiguous()) {
-    CopyBytes(base + place->position, reader.rest().data(), place->size);
+[[gnu::flatten]] void Server::Put(const Record& record, Reader reader) {
+  Place place;
+  if (!Locate(record, reader, /*carries_data=*/true, place)) return;
+  std::byte* const base = Displace(port_.local_base(), place.offset);
+  if (place.pattern.contiguous()) {
+    CopyBytes(base + place.position, reader.rest().data(), place.size);
   } else {
-    Unpack(place->pattern, base, place->position, reader.rest());
+    Unpack(place.pattern, base, place.position, reader.rest());
   }
 }
 
-void Server::Get(const Record& record, Reader reader) {
-  const std::optional<Place> place = Locate(record, reader, /*carries_data=*/false);
-  if (!place) return;
-  const std::byte* const base = Displace(port_.local_base(), place->offset);
-  if (!place->pattern.contiguous()) {
-    if (place->size > kPieceSize) return Reject("an oversized piece");
-    Pack(place->pattern, base, place->position, {Reply(place->size), place->size});
-  } else if (place->size <= kPieceSize) {
-    CopyBytes(Reply(place->size), base + place->position, place->size);
+[[gnu::flatten]] void Server::Get(const Record& record, Reader reader) {
+  Place place;
+  if (!Locate(record, reader, /*carries_data=*/false, place)) return;
+  const std::byte* const base = Displace(port_.local_base(), place.offset);
+  if (!place.pattern.contiguous()) {
+    if (place.size > kPieceSize) return Reject("an oversized piece");
+    Pack(place.pattern, base, place.position, {Reply(place.size), place.size});
+  } else if (place.size <= kPieceSize) {
+    CopyBytes(Reply(place.size), base + place.position, place.size);
   } else {
     link_.Select(selector_);
-    Store(link_.Append({.kind = Kind::kReply, .flags = kBulk, .size = sizeof place->size}),
-          place->size);
-    last_borrowed_ = link_.Borrow({base + place->position, place->size});
+    Store(link_.Append({.kind = Kind::kReply, .flags = kBulk, .size = sizeof place.size}),
+          place.size);
+    last_borrowed_ = link_.Borrow({base + place.position, place.size});
   }
 }
 
 std::byte* Server::BulkDestination(const Record& record, std::span<const std::byte> body,
                                    size_t size) {
   Reader reader(body);
-  std::optional<Place> place = ReadPlace(record, reader);
-  if (place && (record.kind != Kind::kPut || !place->pattern.contiguous())) {
+  Place place;
+  if (!ReadPlace(record, reader, place)) return nullptr;
+  if (record.kind != Kind::kPut || !place.pattern.contiguous()) {
     Reject("a payload with no single place to go");
     return nullptr;
   }
-  if (!place || !Admit(record, *place, size)) return nullptr;
-  return Displace(port_.local_base(), place->offset + place->position);
+  if (!Admit(record, place, size)) return nullptr;
+  return Displace(port_.local_base(), place.offset + place.position);
 }
 
 std::byte* Server::Reply(size_t size) {
@@ -134,41 +135,42 @@ void Server::DefineShape(const Record& record, std::span<const std::byte> body) 
   shapes_[record.a] = *std::move(shape);
 }
 
-std::optional<Place> Server::Locate(const Record& record, Reader& reader, bool carries_data) {
-  std::optional<Place> place = ReadPlace(record, reader);
-  const uint64_t size = carries_data ? reader.rest().size() : reader.Take<uint64_t>();
-  if (place && !Admit(record, *place, size)) place.reset();
-  return place;
+[[gnu::flatten]] bool Server::Locate(const Record& record, Reader& reader, bool carries_data,
+                                     Place& place) {
+  return ReadPlace(record, reader, place) &&
+         Admit(record, place, carries_data ? reader.rest().size() : reader.Take<uint64_t>());
 }
 
-// A bare offset gives an empty pattern, which Admit sizes.
-std::optional<Place> Server::ReadPlace(const Record& record, Reader& reader) {
-  if ((record.flags & kPiece) == 0) [[likely]] {
-    const auto offset = reader.Take<uint64_t>();
-    if (reader.ok()) [[likely]]
-      return Place{offset, {}, 0, 0};
-  }
-  const auto piece = reader.Take<Piece>();
-  if (reader.ok() && piece.slot == kShapeSlots && piece.count <= INT64_MAX) {
-    return Place{piece.offset, Pattern::Bytes(piece.count), piece.position, 0};
-  }
-  if (reader.ok() && piece.slot < shapes_.size()) {
-    Shape& shape = shapes_[piece.slot];
-    if (shape.extent() != piece.extent) shape = shape.Resized(0, piece.extent).value_or(Shape());
-    if (const auto pattern = Pattern::Of(shape, piece.count); pattern.ok()) {
-      Place place = {piece.offset, *pattern, piece.position, 0};
-      if (pattern->contiguous()) {
-        place.offset += static_cast<uint64_t>(pattern->begin);
-        place.pattern = Pattern::Bytes(pattern->size);
-      }
-      return place;
-    }
-  }
+// A bare offset leaves the pattern empty, for Admit to size.
+inline bool Server::ReadPlace(const Record& record, Reader& reader, Place& place) {
+  const bool is_piece = (record.flags & kPiece) != 0;
+  if (!is_piece) place.offset = reader.Take<uint64_t>();
+  if (is_piece ? ReadPiece(reader, place) : reader.ok()) [[likely]]
+    return true;
   Reject("a malformed place");
-  return std::nullopt;
+  return false;
 }
 
-bool Server::Admit(const Record& record, Place& place, uint64_t size) {
+[[gnu::noinline]] bool Server::ReadPiece(Reader& reader, Place& place) {
+  const auto piece = reader.Take<Piece>();
+  if (!reader.ok()) return false;
+  place.offset = piece.offset;
+  place.position = piece.position;
+  if (piece.slot == kShapeSlots) {
+    place.pattern = Pattern::Bytes(piece.count);
+    return piece.count <= INT64_MAX;
+  }
+  if (piece.slot >= shapes_.size()) return false;
+  Shape& shape = shapes_[piece.slot];
+  if (shape.extent() != piece.extent) shape = shape.Resized(0, piece.extent).value_or(Shape());
+  const auto pattern = Pattern::Of(shape, piece.count);
+  if (!pattern.ok()) return false;
+  place.pattern = pattern->contiguous() ? Pattern::Bytes(pattern->size) : *pattern;
+  if (pattern->contiguous()) place.offset += static_cast<uint64_t>(pattern->begin);
+  return true;
+}
+
+inline bool Server::Admit(const Record& record, Place& place, uint64_t size) {
   place.size = size;
   if ((record.flags & kPiece) == 0) place.pattern = Pattern::Bytes(size);
   if (size == 0 || size > kMaxBulkSize || size > place.pattern.size ||
@@ -178,13 +180,17 @@ bool Server::Admit(const Record& record, Place& place, uint64_t size) {
   }
   if (port_.Covers(port_.rank(), place.offset, place.pattern)) [[likely]]
     return true;
+  Refuse(record, place);
+  return false;
+}
+
+[[gnu::noinline]] void Server::Refuse(const Record& record, const Place& place) {
   const std::string why(port_.RangeError(port_.rank(), place.offset, place.pattern).message());
   link_.Select(selector_);
   std::memcpy(link_.Append({.kind = Kind::kRefusal,
                             .flags = static_cast<uint8_t>(record.flags & kFetch),
                             .size = static_cast<uint32_t>(why.size())}),
               why.data(), why.size());
-  return false;
 }
 
 }  // namespace osc::transport

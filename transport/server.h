@@ -7,7 +7,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
-#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -24,10 +23,10 @@ class Port;
 
 // A checked part of the window.
 struct Place {
-  uint64_t offset;
-  Pattern pattern;
-  uint64_t position;
-  uint64_t size;
+  uint64_t offset = 0;
+  Pattern pattern = {};
+  uint64_t position = 0;
+  uint64_t size = 0;
 };
 
 // Serves one origin.
@@ -45,9 +44,9 @@ class Server {
 
   // The rest is for handlers.
   int rank() const { return rank_; }
-  // Reads what Route::Transfer wrote and leaves `reader` at the data. If there is nothing to do,
+  // Reads what Route::Transfer wrote and leaves `reader` at the data. On false,
   // the request has been refused or the link dropped.
-  std::optional<Place> Locate(const Record& record, Reader& reader, bool carries_data);
+  bool Locate(const Record& record, Reader& reader, bool carries_data, Place& place);
   // Returns where the reply's data goes.
   std::byte* Reply(size_t size);
   // Whether uncopied replies have yet to read the window, so that the epoch cannot end.
@@ -66,7 +65,9 @@ class Server {
   void Get(const Record& record, Reader reader);
   void DefineShape(const Record& record, std::span<const std::byte> body);
   std::byte* BulkDestination(const Record& record, std::span<const std::byte> body, size_t size);
-  std::optional<Place> ReadPlace(const Record& record, Reader& reader);
+  bool ReadPlace(const Record& record, Reader& reader, Place& place);
+  bool ReadPiece(Reader& reader, Place& place);
+  void Refuse(const Record& record, const Place& place);
   bool Admit(const Record& record, Place& place, uint64_t size);
   Held* Hold(const Record& record, std::span<const std::byte> body, size_t bulk_size);
 
