@@ -113,7 +113,10 @@ absl::Status Route::Transfer(const Request& request, const Access& target, const
     if (borrow) {
       last_borrowed_ =
           link_.Borrow({Displace(source->base, source->pattern.begin) + position, size});
-      if (position + size == target.size || (position + size) % kBorrowedPerPush == 0) link_.Push();
+      const bool last = position + size == target.size;
+      // A flush or the credit will soon need a reply, and asking now spares a message.
+      if (last && target.size >= kBorrowedPerPush) RemoteTicket();
+      if (last || (position + size) % kBorrowedPerPush == 0) link_.Push();
     }
   }
   return absl::OkStatus();
