@@ -51,12 +51,13 @@ struct Lane {
   std::list<Pending> requests;
 };
 
-// An ordinary load, which the compiler may not hoist and a race detector should not mind.
-[[gnu::no_sanitize_thread]] bool Holds(const volatile char* cell, const char* value, size_t size) {
-  for (size_t i = 0; i < size; ++i) {
-    if (cell[i] != value[i]) return false;
-  }
-  return true;
+// Loads that the compiler may not hoist and a race detector does not see. They are for polling, and
+// for memory that is ordered only through another process, which a detector cannot follow.
+[[gnu::no_sanitize_thread]] std::string LoadUnwatched(const volatile char* from, size_t size) {
+  std::string bytes(size, '\0');
+  char* to = bytes.data();
+  for (size_t i = 0; i < size; ++i) to[i] = from[i];
+  return bytes;
 }
 
 bool Completes(const Action& sync, const Action& transfer) {
@@ -225,13 +226,15 @@ class Interpreter {
         return Query(window, action);
       case STORE:
         return Fill(type, Locate(window, action), action.count, action.data);
-      case CHECK:
-        return Observe(
-            action, type,
-            bytes == 0 ? "" : std::string(Locate(window, action), static_cast<size_t>(bytes)));
+      case CHECK: {
+        const char* from = Locate(window, action);
+        const auto size = static_cast<size_t>(bytes);
+        return Observe(action, type,
+                       meets_ ? LoadUnwatched(from, size) : std::string(from, from + size));
+      }
       case POLL: {
         const std::string awaited = Elements(type, 1, action.data);
-        while (!Holds(Locate(window, action), awaited.data(), awaited.size()))
+        while (LoadUnwatched(Locate(window, action), awaited.size()) != awaited)
           std::this_thread::yield();
         return;
       }
@@ -422,6 +425,7 @@ class Interpreter {
   const Plan& plan_;
   const std::string& meeting_prefix_;
   const std::function<void(const RankResult&)>& report_;
+  const bool meets_ = plan_.Has(MEET);
   std::map<size_t, uint64_t> digests_;
 
   // Changed by the main thread only, while no other runs.
