@@ -98,10 +98,12 @@ class EpochBase {
     if (LaneOf(rank) == nullptr) OSC_RETURN_IF_ERROR(CheckCovers(rank));
     return call(*window_);
   }
-  // The same, keeping its error for the next flush or the close.
-  template <typename Call>
-  [[gnu::noinline]] void Defer(int rank, Call call) {
-    if (absl::Status status = Try(rank, call); !status.ok()) [[unlikely]]
+  // The same, keeping its error for the next flush or the close.  // Arguments travel in registers,
+  // where captures would be copied through the stack.
+  template <typename Call, typename... Arguments>
+  [[gnu::noinline]] void Defer(int rank, Call call, Arguments... arguments) {
+    const auto bound = [&](UntypedWindow& window) { return call(window, arguments...); };
+    if (absl::Status status = Try(rank, bound); !status.ok()) [[unlikely]]
       Keep(std::move(status));
   }
   // The first refused transfer, or else `status`.
@@ -161,9 +163,10 @@ class Transfers : public internal::EpochBase {
     if (T* const cell = Reach(rank, index)) [[likely]] {
       *cell = value;
     } else {
-      Defer(rank, [=](UntypedWindow& window) {
-        return window.PutBytes(&value, sizeof value, rank, Displacement(index));
-      });
+      const auto put = [rank](UntypedWindow& window, size_t at, const T& copy) {
+        return window.PutBytes(&copy, sizeof copy, rank, Displacement(at));
+      };
+      Defer(rank, put, index, value);
     }
   }
   void Put(int rank, size_t index, std::span<const T> values) {
@@ -180,7 +183,10 @@ class Transfers : public internal::EpochBase {
     if (const T* const cell = Reach(rank, index)) [[likely]] {
       value = *cell;
     } else {
-      Get(rank, index, std::span(&value, 1));
+      const auto get = [rank](UntypedWindow& window, size_t at, T* into) {
+        return window.GetBytes(into, sizeof(T), rank, Displacement(at));
+      };
+      Defer(rank, get, index, &value);
     }
   }
   void Get(int rank, size_t index, std::span<T> values) {
@@ -198,9 +204,10 @@ class Transfers : public internal::EpochBase {
   void Accumulate(int rank, size_t index, T value, Operator<kOp> /*op*/) {
     if (TryUpdate<kOp>(rank, index, value, nullptr)) [[likely]]
       return;
-    Defer(rank, [=](UntypedWindow& window) {
-      return window.AccumulateOne(&value, kElementTypeOf<T>, rank, Displacement(index), kOp);
-    });
+    const auto update = [rank](UntypedWindow& window, size_t at, const T& copy) {
+      return window.AccumulateOne(&copy, kElementTypeOf<T>, rank, Displacement(at), kOp);
+    };
+    Defer(rank, update, index, value);
   }
   template <Op kOp>
   requires Accumulable<T, kOp>
