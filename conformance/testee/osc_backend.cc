@@ -26,8 +26,9 @@ Outcome Check(const absl::Status& status) {
 
 template <typename T, typename Place>
 Outcome Take(absl::StatusOr<T> result, Place& place) {
+  Outcome outcome = Check(result.status());
   if (result.ok()) place = *std::move(result);
-  return Check(result.status());
+  return outcome;
 }
 
 Assertions ToOsc(const std::vector<Assertion>& assertions) {
