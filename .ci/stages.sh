@@ -12,6 +12,8 @@ passed=0
 skipped=0
 failed=0
 failed_stages=()
+quick_stages=(test lint tidy asan tsan)
+slow_stages=()
 
 # Runs a command, which counts as one result.
 check() {
@@ -115,3 +117,9 @@ run_stages() {
   echo "$summary"
   ((failed == 0))
 }
+
+# Each file defines the stages of one topic, and appends them to quick_stages or slow_stages.
+for topic in .ci/stages/*.sh; do
+  # shellcheck source=/dev/null
+  source "$topic"
+done

@@ -16,13 +16,21 @@ namespace {
 
 constexpr auto kSettings = std::to_array<Setting>({
     {"OSC_TRANSPORT", "", "Comma-separated transports that routes may use; empty allows all."},
+    {"OSC_ATOMICS", "cpu", "Who runs locks and accumulates: the target's cpu, or its nic."},
     {"OSC_HOST", "", "Ranks with different values behave as if on different hosts."},
     {"OSC_PROGRESS", "on", "The progress thread: on, off, or the number of the CPU to pin it to."},
     {"OSC_SHM_DIRECT", "1", "0 keeps shm from using process_vm_readv and process_vm_writev."},
     {"OSC_STATS", "0", "1 has libosc_mpi.so print at exit how many calls it served."},
+    {"OSC_CHECK", "0", "1 reports races and other misuse, and makes the job fail."},
+    {"OSC_HANG_SECONDS", "60", "Seconds after which a wait says what it waits for; 0 for never."},
+    {"OSC_TRACE", "", "A directory that gets a timeline of epochs, operations and waits."},
     {"OSC_TCP_INTERFACES", "",
      "Comma-separated interfaces or subnets that tcp may use between hosts; ^ excludes one."},
     {"OSC_TCP_TIMEOUT", "30", "Seconds that a host may leave tcp unanswered before it is lost."},
+    {"OSC_VERBS_DEVICES", "", "Comma-separated DEVICE or DEVICE:PORT that verbs may use."},
+    {"OSC_VERBS_GID_INDEX", "", "The GID that verbs uses; empty prefers RoCE v2."},
+    {"OSC_VERBS_TIMEOUT", "30",
+     "Seconds that a host may leave verbs unanswered before it is lost."},
 });
 
 const Setting* Find(std::string_view name) {

@@ -26,6 +26,32 @@ absl::Status RemoteRegion::Get(uint64_t /*offset*/, std::span<std::byte> /*desti
   return NoDirectAccess();
 }
 
+absl::Status RemoteRegion::PutGathered(uint64_t offset, std::span<const iovec> sources) {
+  for (const iovec& part : sources) {
+    OSC_RETURN_IF_ERROR(Put(offset, {static_cast<const std::byte*>(part.iov_base), part.iov_len}));
+    offset += part.iov_len;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status RemoteRegion::GetScattered(uint64_t offset, std::span<const iovec> destinations) {
+  for (const iovec& part : destinations) {
+    OSC_RETURN_IF_ERROR(Get(offset, {static_cast<std::byte*>(part.iov_base), part.iov_len}));
+    offset += part.iov_len;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status RemoteRegion::FetchAdd(uint64_t /*offset*/, uint64_t /*addend*/,
+                                    uint64_t* /*previous*/) {
+  return NoDirectAccess();
+}
+
+absl::Status RemoteRegion::CompareSwap(uint64_t /*offset*/, uint64_t /*expected*/,
+                                       uint64_t /*desired*/, uint64_t* /*previous*/) {
+  return NoDirectAccess();
+}
+
 absl::StatusOr<std::unique_ptr<LocalRegion>> Transport::Allocate(size_t /*size*/) {
   return nullptr;
 }

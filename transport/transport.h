@@ -29,6 +29,9 @@ using PeerId = uint64_t;
 // Peers are numbered 0, 1, ... in the order that this process met them. It is not its own peer.
 using PeerIndex = uint32_t;
 
+// Stands for this process in Attach, on a transport that has atomics.
+inline constexpr PeerIndex kSelf = UINT32_MAX;
+
 struct Identity {
   PeerId id = 0;
   // Equal for processes that may share memory. OSC_HOST splits a machine into pretend hosts.
@@ -74,15 +77,33 @@ class RemoteRegion {
 
   // The size from which a contiguous Put or Get beats the stream.
   virtual size_t direct_threshold() const { return SIZE_MAX; }
+  // The size up to which Put is done with its source when it returns.
+  virtual size_t copy_limit() const { return 0; }
+  // The mean run from which a transfer in several runs beats packing them into the stream.
+  virtual size_t run_threshold() const { return SIZE_MAX; }
 
   // Start a transfer, unordered against other transfers and the stream. The caller has checked the
-  // range, and leaves the buffer alone until Flush returns true.
+  // range, bounds how much is under way, and leaves the buffer alone until a flush returns true.
+  // The transport may hold transfers back until the next flush, Poll or Arm, to start them
+  // together.
   virtual absl::Status Put(uint64_t offset, std::span<const std::byte> source);
   virtual absl::Status Get(uint64_t offset, std::span<std::byte> destination);
+  // The same between one run of the region and several here. The list is not kept.
+  virtual absl::Status PutGathered(uint64_t offset, std::span<const iovec> sources);
+  virtual absl::Status GetScattered(uint64_t offset, std::span<const iovec> destinations);
 
-  // Whether every transfer started so far is complete at both ends. Until then, the transport's
-  // Poll must report progress when one ends.
+  // Start an atomic on an aligned word, if the transport has them. They are atomic against those
+  // of every process that attached the region, but not against a CPU. A flush fills `previous`.
+  virtual absl::Status FetchAdd(uint64_t offset, uint64_t addend, uint64_t* previous);
+  virtual absl::Status CompareSwap(uint64_t offset, uint64_t expected, uint64_t desired,
+                                   uint64_t* previous);
+
+  // Whether all that was started so far is complete at both ends, and visible on every other path.
+  // Until then, the transport's Poll must report progress when something ends. After an error, or
+  // once the region is destroyed, the transport no longer touches the caller's buffers.
   virtual absl::StatusOr<bool> Flush() { return true; }
+  // The same, but only for the buffers here.
+  virtual absl::StatusOr<bool> FlushLocal() { return Flush(); }
 };
 
 class Transport {
@@ -124,6 +145,9 @@ class Transport {
 
   // Offers existing memory to peers; null if only the stream can reach it.
   virtual absl::StatusOr<std::unique_ptr<LocalRegion>> Expose(std::span<std::byte> memory);
+
+  // Whether attached regions have FetchAdd and CompareSwap.
+  virtual bool has_atomics() const { return false; }
 
   // Null if only the stream can reach the region from here.
   virtual absl::StatusOr<std::unique_ptr<RemoteRegion>> Attach(PeerIndex peer,
