@@ -16,8 +16,6 @@ namespace osc::transport {
 // Bit i stands for Components()[i].
 using TransportSet = uint32_t;
 
-inline constexpr PeerIndex kSelf = UINT32_MAX;
-
 class Directory {
  public:
   // Opens every component that is usable here. Fails if OSC_TRANSPORT names one that is not.

@@ -29,7 +29,7 @@ using PeerId = uint64_t;
 // Peers are numbered 0, 1, ... in the order that this process met them. It is not its own peer.
 using PeerIndex = uint32_t;
 
-// Stands for this process in Attach, on a transport that has atomics.
+// Stands for this process. Only Attach takes it, on a transport that has atomics.
 inline constexpr PeerIndex kSelf = UINT32_MAX;
 
 struct Identity {
