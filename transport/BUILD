@@ -90,6 +90,7 @@ osc_cc_library(
     linkopts = ["-pthread"],
     visibility = [
         "//accumulate:__pkg__",
+        "//debug:__pkg__",
         "//osc:__pkg__",
         "//sync:__pkg__",
     ],

@@ -34,6 +34,18 @@ constexpr std::chrono::seconds kFarewellTime(2);
 
 std::atomic<void (*)()> idle_hook = nullptr;
 
+// Reads the clock only if a tool wants to know.
+class WaitTimer {
+ public:
+  ~WaitTimer() {
+    if (hook_ != nullptr) hook_(began_);
+  }
+
+ private:
+  void (*const hook_)(Clock::time_point) = wait_hooks.ended.load(std::memory_order_relaxed);
+  const Clock::time_point began_ = hook_ != nullptr ? Clock::now() : Clock::time_point();
+};
+
 }  // namespace
 
 class Engine::Delivery final : public Inbox {
@@ -118,6 +130,8 @@ void Engine::Yield() {
 
 absl::Status Engine::Wait(absl::FunctionRef<bool()> done,
                           absl::FunctionRef<absl::Status(bool)> check, const Alarm& alarm) {
+  if (done()) return absl::OkStatus();
+  const WaitTimer timer;
   Clock::time_point idle_since;
   Clock::time_point probed;
   Clock::duration idle{};
@@ -135,7 +149,10 @@ absl::Status Engine::Wait(absl::FunctionRef<bool()> done,
       if (std::exchange(worked, false)) idle_since = now;
       idle = now - idle_since;
       const bool probe = now - probed >= kProbeInterval;
-      if (probe) probed = now;
+      if (probe) {
+        probed = now;
+        if (const auto hook = wait_hooks.lasting.load(std::memory_order_relaxed)) hook();
+      }
       if (probe || troubled_) {
         // A peer may have done its part just before it left.
         if (absl::Status status = check(probe); !status.ok()) {

@@ -50,6 +50,15 @@ struct Alarm {
   bool naps = false;
 };
 
+// How the debugging tools follow waits. Both run under the lock, on the thread that waits.
+struct WaitHooks {
+  // At each probe, so only in waits that last.
+  std::atomic<void (*)()> lasting = nullptr;
+  // After each wait that did not end at once.
+  std::atomic<void (*)(Clock::time_point began)> ended = nullptr;
+};
+inline constinit WaitHooks wait_hooks;
+
 class Engine {
  public:
   // Starts the engine unless it is running; it stops with its last owner. Needs no lock.

@@ -30,8 +30,10 @@ enum class Kind : uint8_t {
   kGet,    // Place, uint64 size.
   kAck,    // Nothing: asks for an empty reply.
   kShape,  // Part of an encoded shape for cache slot `a`.
-  // For the handlers that sync/ and accumulate/ install.
+  // For the handlers that sync/, accumulate/ and debug/ install.
   kSignal,
+  kNotify,
+  kDebug,
   kLock,
   kAccumulate,
 };

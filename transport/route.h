@@ -88,6 +88,8 @@ class Route {
   std::byte* Send(const Record& record);
   // The same for a record that no flush waits for.
   std::byte* Tell(const Record& record);
+  // Waits until the credit allows one more Send.
+  absl::Status AdmitRecord() { return Admit(kRequestCost); }
 
   // When all requests so far are complete at the target; asks for a reply if none is coming.
   Ticket RemoteTicket();
