@@ -124,6 +124,7 @@ osc_cc_library(
     name = "testing",
     testonly = True,
     hdrs = ["testing.h"],
+    visibility = ["//:__subpackages__"],
     deps = [
         ":osc",
         "@googletest//:gtest",
