@@ -61,6 +61,8 @@ osc_cc_library(
     name = "accumulate",
     srcs = [
         "accumulator.cc",
+        "staged_update.cc",
+        "staged_update.h",
         "stripes.cc",
     ],
     hdrs = [

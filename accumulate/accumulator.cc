@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "accumulate/staged_update.h"
 #include "transport/error.h"
 
 namespace osc::accumulate {
@@ -15,6 +16,16 @@ using transport::Place;
 // In a record, in place of an operator.
 constexpr auto kCompareAndSwap = static_cast<uint8_t>(kOpCount);
 
+bool IsWellFormed(const Update& update, const Place& place, bool fetches) {
+  const size_t unit = SizeOf(update.type);
+  if (update.compare != nullptr && (!fetches || place.pattern.size != unit)) return false;
+  if (place.size == unit && place.position == 0 && place.pattern.contiguous()) return true;
+  return place.size <= kPieceSize && place.size % unit == 0 && place.position % unit == 0 &&
+         (place.pattern.contiguous() || place.pattern.shape->granule() % unit == 0);
+}
+
+}  // namespace
+
 Stripes::Set StripesFor(const Place& place) {
   const uint64_t begin = place.offset + static_cast<uint64_t>(place.pattern.begin);
   return place.pattern.contiguous()
@@ -23,7 +34,6 @@ Stripes::Set StripesFor(const Place& place) {
                                             static_cast<uint64_t>(place.pattern.begin));
 }
 
-// `source` and `result` are packed, and the stripes are held.
 void UpdatePiece(const Update& update, std::byte* window, const Place& place,
                  const std::byte* source, std::byte* result) {
   std::byte* const base = Displace(window, place.offset);
@@ -39,16 +49,6 @@ void UpdatePiece(const Update& update, std::byte* window, const Place& place,
     source += sweep.length * sweep.count;
   });
 }
-
-bool IsWellFormed(const Update& update, const Place& place, bool fetches) {
-  const size_t unit = SizeOf(update.type);
-  if (update.compare != nullptr && (!fetches || place.pattern.size != unit)) return false;
-  if (place.size == unit && place.position == 0 && place.pattern.contiguous()) return true;
-  return place.size <= kPieceSize && place.size % unit == 0 && place.position % unit == 0 &&
-         (place.pattern.contiguous() || place.pattern.shape->granule() % unit == 0);
-}
-
-}  // namespace
 
 Accumulator::Accumulator(transport::Port& port, size_t offset) : port_(port), offset_(offset) {
   port.Install(transport::Kind::kAccumulate, *this);
@@ -96,6 +96,7 @@ absl::Status Accumulator::AwaitStripes(Stripes& stripes, Stripes::Set set, int h
 absl::Status Accumulator::Send(int rank, const Update& update, const transport::Access& target,
                                const transport::Source* source,
                                const transport::Destination* result) {
+  if (port_.nic_domain()) return StageUpdate(port_, rank, offset_, update, target, source, result);
   transport::Request request = {RecordFor(update)};
   uint64_t compare = 0;
   if (update.compare != nullptr) {

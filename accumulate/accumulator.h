@@ -38,6 +38,12 @@ struct Update {
   if (result != nullptr) transport::CopyBytes(result, old.data(), size);
 }
 
+// The stripes that a place needs.
+Stripes::Set StripesFor(const transport::Place& place);
+// Updates a place whose stripes the caller holds. `source` and `result` are packed.
+void UpdatePiece(const Update& update, std::byte* window, const transport::Place& place,
+                 const std::byte* source, std::byte* result);
+
 // The header of a request for an update without `compare`.
 inline transport::Record RecordFor(const Update& update) {
   return {.kind = transport::Kind::kAccumulate,
@@ -51,6 +57,7 @@ class Accumulator final : private transport::Handler {
   Accumulator(transport::Port& port, size_t offset);
 
   Stripes* StripesOf(int rank) const {
+    if (port_.nic_domain()) return &Stripes::Barred();
     return reinterpret_cast<Stripes*>(port_.member(rank).control + offset_);
   }
 
@@ -58,7 +65,7 @@ class Accumulator final : private transport::Handler {
   // elements. For memory that this process can reach; the caller must not hold the engine's lock.
   absl::Status Apply(int rank, const Update& update, const transport::Access& target,
                      const transport::Source* source, const transport::Destination* result);
-  // The same through the rank's handler, under the engine's lock.
+  // The same through the rank's handler or, in the NIC's domain, for any rank through the NIC. Under the engine's lock.
   absl::Status Send(int rank, const Update& update, const transport::Access& target,
                     const transport::Source* source, const transport::Destination* result);
 

@@ -17,6 +17,12 @@ Stripes::Set Stripes::Covering(uint64_t offset, uint64_t size) {
   return (unwrapped | unwrapped >> kCount) & ((Set{1} << kCount) - 1);
 }
 
+Stripes& Stripes::Barred() {
+  static Stripes stripes;
+  [[maybe_unused]] static const int holder = stripes.LockAllOrNone((Set{1} << kCount) - 1, 0);
+  return stripes;
+}
+
 int Stripes::LockAllOrNone(Set set, int rank) {
   int spins = 0;
   for (Set left = set; left != 0;) {
@@ -25,7 +31,7 @@ int Stripes::LockAllOrNone(Set set, int rank) {
       left &= left - 1;
       continue;
     }
-    while (const uint32_t holder = words_[stripe].holder.load(std::memory_order_relaxed)) {
+    while (const uint64_t holder = words_[stripe].holder.load(std::memory_order_relaxed)) {
       if (++spins > kSpins) {
         UnlockAll(set & ~left);
         return static_cast<int>(holder - 1);

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
 
 #include "transport/cpu.h"
@@ -21,9 +22,15 @@ class Stripes {
   // The stripes of the `size` bytes, at least one, from `offset`.
   static Set Covering(uint64_t offset, uint64_t size);
 
+  // For the NIC: where a stripe's word lies, and what it holds while the rank has it.
+  static size_t OffsetOf(uint32_t stripe) { return stripe * sizeof(Word); }
+  static uint64_t NameOf(int rank) { return static_cast<uint64_t>(rank) + 1; }
+  // Stripes that are always taken, for memory that the CPU must not update.
+  static Stripes& Barred();
+
   bool TryLock(uint32_t stripe, int rank) {
-    uint32_t free = 0;
-    return words_[stripe].holder.compare_exchange_strong(free, static_cast<uint32_t>(rank) + 1,
+    uint64_t free = 0;
+    return words_[stripe].holder.compare_exchange_strong(free, NameOf(rank),
                                                          std::memory_order_acquire,
                                                          std::memory_order_relaxed);
   }
@@ -36,7 +43,7 @@ class Stripes {
  private:
   struct alignas(transport::kCacheLine) Word {
     // The holder's rank plus one, so that its death can be noticed.
-    std::atomic<uint32_t> holder;
+    std::atomic<uint64_t> holder;
   };
 
   std::array<Word, kCount> words_;

@@ -99,6 +99,7 @@ osc_cc_library(
         "//sync:modes",
         "//transport:engine",
         "//transport:error",
+        "//transport:settings",
         "//transport/bootstrap",
         "@abseil-cpp//absl/container:flat_hash_map",
         "@abseil-cpp//absl/container:flat_hash_set",

@@ -98,7 +98,7 @@ class EpochBase {
     if (LaneOf(rank) == nullptr) OSC_RETURN_IF_ERROR(CheckCovers(rank));
     return call(*window_);
   }
-  // The same, keeping its error for the next flush or the close.  // Arguments travel in registers,
+  // The same, keeping its error for the next flush or the close. Arguments travel in registers,
   // where captures would be copied through the stack.
   template <typename Call, typename... Arguments>
   [[gnu::noinline]] void Defer(int rank, Call call, Arguments... arguments) {
@@ -164,7 +164,8 @@ class Transfers : public internal::EpochBase {
       *cell = value;
     } else {
       const auto put = [rank](UntypedWindow& window, size_t at, const T& copy) {
-        return window.PutBytes(&copy, sizeof copy, rank, Displacement(at));
+        OSC_RETURN_IF_ERROR(window.PutBytes(&copy, sizeof copy, rank, Displacement(at)));
+        return sizeof copy <= transport::kAlwaysCopied ? absl::OkStatus() : window.state().AwaitDirectSources(rank);
       };
       Defer(rank, put, index, value);
     }

@@ -43,6 +43,8 @@ constexpr Values kBoolean = {
 constexpr Values kOperators = {
     [](const std::string& value) { return value == "same_op" || value == "same_op_no_op"; },
     "same_op or same_op_no_op"};
+constexpr Values kDomains = {
+    [](const std::string& value) { return value == "cpu" || value == "nic"; }, "cpu or nic"};
 constexpr Values kText = {[](const std::string& /*value*/) { return true; }, ""};
 
 struct Hint {
@@ -66,6 +68,7 @@ constexpr auto kHints = std::to_array<Hint>({
     {"alloc_shared_noncontig", "false", kBoolean, true},
     {"mpi_minimum_memory_alignment", nullptr, {IsAlignment, "a power of two"}, true},
     {"mpi_assert_memory_alloc_kinds", nullptr, kText, true},
+    {"osc_atomics", nullptr, kDomains, true},
     {"osc_transport", nullptr, kText, true},
 });
 
@@ -80,7 +83,7 @@ absl::Status MergeHints(const Hints& given, bool creating, Hints& kept) {
     if (hint == kHints.end()) {
       if (!key.starts_with("osc_")) continue;
       return Error(ErrorClass::kInfoValue,
-                   absl::StrCat("there is no hint '", key, "'; osc's own is osc_transport"));
+                   absl::StrCat("there is no hint '", key, "'; osc's own are osc_atomics and osc_transport"));
     }
     const std::string value(absl::StripAsciiWhitespace(entry.second));
     if (!hint->values.accepts(value)) {

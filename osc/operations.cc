@@ -195,7 +195,8 @@ class UntypedWindow::Operation {
                     const Update* update) {
     transport::Port& port = state_.port;
     const transport::Member& member = port.member(rank_);
-    if (!member.mapped && rank_ != port.rank()) return Send(source, result, access, update);
+    const bool reachable = member.mapped || rank_ == port.rank();
+    if (!reachable || (update != nullptr && port.nic_domain())) return Send(source, result, access, update);
     if (update != nullptr) return state_.accumulator.Apply(rank_, *update, access, source, result);
     std::byte* const base = Displace(member.base, access.offset);
     if (source != nullptr) {
@@ -219,7 +220,7 @@ class UntypedWindow::Operation {
     if (request_ == nullptr) return absl::OkStatus();
     transport::Ticket ticket = route.LocalTicket(since);
     // It need not wait for earlier operations' replies.
-    if (result == nullptr) ticket.confirmed = 0;
+    if (result == nullptr) ticket.confirmed = ticket.direct.errands = 0;
     pending_ = !route.Reached(ticket);
     if (pending_) {
       // The window that an old request kept alive must not die under the guard.

@@ -6,6 +6,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "transport/settings.h"
 
 namespace osc::internal {
 namespace {
@@ -55,6 +56,8 @@ absl::StatusOr<transport::PortOptions> WindowState::OptionsFor(const Recipe& rec
     const auto found = hints_.find(key);
     return found == hints_.end() ? std::string() : found->second;
   };
+  const std::string atomics = hints_.try_emplace("osc_atomics", transport::SettingValue("OSC_ATOMICS")).first->second;
+  if (atomics != "cpu" && atomics != "nic") return transport::BadSetting("OSC_ATOMICS", "cpu or nic");
   size_t alignment = 1;
   if (!absl::SimpleAtoi(hint("mpi_minimum_memory_alignment"), &alignment)) alignment = 1;
   return transport::PortOptions{
@@ -65,6 +68,7 @@ absl::StatusOr<transport::PortOptions> WindowState::OptionsFor(const Recipe& rec
       .alignment = std::max(alignment, recipe.alignment),
       .contiguous = hint("alloc_shared_noncontig") != "true",
       .transports = hint("osc_transport"),
+      .nic_atomics = atomics == "nic",
       .control_size = StripesOffset(port.size()) + sizeof(accumulate::Stripes)};
 }
 
@@ -110,6 +114,13 @@ absl::StatusOr<std::vector<int>> WindowState::Translate(const Group& other) cons
   if (missing == translated.end()) return translated;
   return Error(ErrorClass::kGroup, absl::StrCat("rank ", missing - translated.begin(),
                                                 " of the group is not in the window"));
+}
+
+absl::Status WindowState::AwaitDirectSources(int rank) {
+  const Guard guard(port.engine());
+  transport::Route* const route = HasRank(rank) ? port.FindRoute(rank) : nullptr;
+  if (route == nullptr) return absl::OkStatus();
+  return Describe("Put", rank, route->Await({.direct = route->direct().LocalMark()}));
 }
 
 absl::Status WindowState::Free() {
@@ -160,6 +171,7 @@ absl::Status WindowState::TakeLeftErrorSlowly() {
 Hints WindowState::hints() {
   const Guard guard(port.engine());
   Hints all = WithDefaults(hints_);
+  all["osc_atomics"] = port.nic_domain() ? "nic" : "cpu";
   all["osc_transport"] = port.RouteNames();
   return all;
 }

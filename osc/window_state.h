@@ -75,6 +75,9 @@ class WindowState {
   // The window's ranks for the members of another group.
   absl::StatusOr<std::vector<int>> Translate(const Group& other) const;
 
+  // Waits until direct transfers to the rank have read their sources. The stream copies small ones.
+  absl::Status AwaitDirectSources(int rank);
+
   absl::Status Free();
   // Fails the window on all ranks instead of waiting for them.
   void Abandon(const char* what);

@@ -108,6 +108,7 @@ absl::StatusOr<void*> AllocateMemory(size_t size, size_t alignment) {
   auto memory = transport::Memory::Allocate(engine->directory(), engine->directory().allowed(),
                                             std::max(size, size_t{1}), alignment);
   if (!memory.ok()) return WithContext("AllocateMemory", memory.status());
+  memory->ExposeAsOrigin(engine->directory());
   void* const address = memory->data();
   AllAllocations().by_address.emplace(address, Allocation{engine, *std::move(memory)});
   return address;

@@ -16,20 +16,23 @@
 
 namespace osc::sync {
 
-struct LockWords {
+// `Word` is an atomic, or stands for one that the NIC changes.
+template <typename Word>
+struct BasicLockWords {
   static constexpr uint64_t kReader = 1;
   static constexpr uint64_t kWaitingWriter = uint64_t{1} << 32;
   static constexpr uint64_t kWriter = uint64_t{1} << 63;
   static constexpr uint64_t kReaders = kWaitingWriter - kReader;
   static constexpr uint64_t kWaitingWriters = kWriter - kWaitingWriter;
 
-  std::atomic<uint64_t> state;
+  Word state;
   // Waiting writers take turns.
-  std::atomic<uint32_t> next_ticket;
-  std::atomic<uint32_t> serving;
+  Word next_ticket;
+  Word serving;
   // Readers that passed waiting writers since a writer last got in.
-  std::atomic<uint32_t> passes;
+  Word passes;
 };
+using LockWords = BasicLockWords<std::atomic<uint64_t>>;
 
 // Used in the block of a host's first rank only.
 struct HostWords {

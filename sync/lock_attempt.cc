@@ -1,31 +1,19 @@
 #include "sync/lock_attempt.h"
 
-#include <algorithm>
+#include "sync/nic_word.h"
 
 namespace osc::sync {
-namespace {
 
-constexpr std::chrono::microseconds kFirstPatience(500);
-constexpr uint32_t kMaxDoublings = 7;
-
-}  // namespace
-
-bool Patience::Exhausted(std::atomic<uint32_t>& passes) {
-  const auto now = transport::Clock::now();
-  if (!ends_) ends_ = now + kFirstPatience * (1 << std::min(passes.load(), kMaxDoublings));
-  if (now < *ends_) return false;
-  passes.fetch_add(1);
-  return true;
-}
-
-bool LockAttempt::Advance() {
+template <typename Word>
+bool BasicLockAttempt<Word>::Advance() {
   if (stage_ != Stage::kHeld && (type_ == LockType::kShared ? AdvanceReader() : AdvanceWriter())) {
     stage_ = Stage::kHeld;
   }
   return stage_ == Stage::kHeld;
 }
 
-bool LockAttempt::AdvanceReader() {
+template <typename Word>
+bool BasicLockAttempt<Word>::AdvanceReader() {
   if (stage_ == Stage::kNew) {
     const uint64_t state = lock_->state.load();
     const bool writers_next =
@@ -37,7 +25,8 @@ bool LockAttempt::AdvanceReader() {
   return (lock_->state.load() & LockWords::kWriter) == 0;
 }
 
-bool LockAttempt::AdvanceWriter() {
+template <typename Word>
+bool BasicLockAttempt<Word>::AdvanceWriter() {
   if (stage_ == Stage::kNew) {
     if (TryLock(*lock_, *host_, type_)) return true;
     lock_->state.fetch_add(LockWords::kWaitingWriter);
@@ -50,7 +39,7 @@ bool LockAttempt::AdvanceWriter() {
   uint64_t state = lock_->state.load();
   do {
     if ((state & (LockWords::kWriter | LockWords::kReaders)) != 0) return false;
-  } while (!lock_->state.compare_exchange_weak(state, state + kPromotion));
+  } while (!lock_->state.compare_exchange_strong(state, state + kPromotion));
   if (host_->readers.load() != 0) {
     lock_->state.fetch_sub(kPromotion);
     return false;
@@ -61,5 +50,13 @@ bool LockAttempt::AdvanceWriter() {
   host_->passes.store(0);
   return true;
 }
+
+template <typename Word>
+void BasicLockAttempt<Word>::WithdrawReader() {
+  if (stage_ == Stage::kQueued) Release(*lock_, *host_, LockType::kShared);
+}
+
+template class BasicLockAttempt<std::atomic<uint64_t>>;
+template class BasicLockAttempt<NicWord>;
 
 }  // namespace osc::sync

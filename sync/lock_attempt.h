@@ -6,6 +6,7 @@
 // shared locks would otherwise deadlock with writers queued between them.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 
@@ -16,7 +17,8 @@
 namespace osc::sync {
 
 // Takes the lock if nothing stands in the way, and otherwise leaves no trace.
-[[gnu::always_inline]] inline bool TryLock(LockWords& lock, const HostWords& host, LockType type) {
+template <typename Word>
+[[gnu::always_inline]] inline bool TryLock(BasicLockWords<Word>& lock, const HostWords& host, LockType type) {
   if (type == LockType::kShared) {
     uint64_t state = lock.state.load(std::memory_order_relaxed);
     return state < LockWords::kWaitingWriter &&
@@ -32,7 +34,8 @@ namespace osc::sync {
 }
 
 // Returns whether sleepers on the host need waking.
-[[gnu::always_inline]] inline bool Release(LockWords& lock, const HostWords& host, LockType type) {
+template <typename Word>
+[[gnu::always_inline]] inline bool Release(BasicLockWords<Word>& lock, const HostWords& host, LockType type) {
   lock.state.fetch_sub(type == LockType::kShared ? LockWords::kReader : LockWords::kWriter);
   return host.sleepers.load() != 0;
 }
@@ -57,19 +60,32 @@ struct Grip {
 // them, so that writers also get in among readers whose long holds overlap.
 class Patience {
  public:
-  bool Exhausted(std::atomic<uint32_t>& passes);
+  template <typename Word>
+  bool Exhausted(Word& passes) {
+    const auto now = transport::Clock::now();
+    if (!ends_) ends_ = now + kFirst * (1 << std::min<uint64_t>(passes.load(), kMaxDoublings));
+    if (now < *ends_) return false;
+    passes.fetch_add(1);
+    return true;
+  }
 
  private:
+  static constexpr std::chrono::microseconds kFirst{500};
+  static constexpr uint64_t kMaxDoublings = 7;
+
   std::optional<transport::Clock::time_point> ends_;
 };
 
-class LockAttempt {
+template <typename Word>
+class BasicLockAttempt {
  public:
-  LockAttempt(LockWords& lock, HostWords& host, LockType type)
+  BasicLockAttempt(BasicLockWords<Word>& lock, HostWords& host, LockType type)
       : lock_(&lock), host_(&host), type_(type) {}
 
   // True once the lock is held.
   bool Advance();
+  // Ends a reader's attempt that has not succeeded.
+  void WithdrawReader();
 
  private:
   enum class Stage : uint8_t { kNew, kQueued, kHeld };
@@ -77,12 +93,13 @@ class LockAttempt {
   bool AdvanceReader();
   bool AdvanceWriter();
 
-  LockWords* lock_;
+  BasicLockWords<Word>* lock_;
   HostWords* host_;
   LockType type_;
   Stage stage_ = Stage::kNew;
-  uint32_t ticket_ = 0;
+  uint64_t ticket_ = 0;
   Patience patience_;
 };
+using LockAttempt = BasicLockAttempt<std::atomic<uint64_t>>;
 
 }  // namespace osc::sync

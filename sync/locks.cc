@@ -84,6 +84,10 @@ absl::Status Locks::AskToUnlock(int rank) {
 }
 
 absl::Status Locks::Lock(int rank, LockType type) {
+  if (port_.nic_domain()) {
+    nic_.Lock(rank, type);
+    return port_.status();
+  }
   OSC_RETURN_IF_ERROR(ConfirmEarlierLocks());
   if (Control* const control = ControlOf(port_, rank)) {
     if (GripOn(rank, port_.rank()).TryLock(type)) return absl::OkStatus();
@@ -98,6 +102,11 @@ absl::Status Locks::Lock(int rank, LockType type) {
 }
 
 absl::Status Locks::Unlock(int rank, LockType type) {
+  if (port_.nic_domain()) {
+    absl::Status status = port_.Flush(rank, Completion::kRemote);
+    nic_.Unlock(rank, type);
+    return status.ok() ? port_.status() : status;
+  }
   const bool neighbor = ControlOf(port_, rank) != nullptr;
   absl::Status status;
   if (!neighbor) {
@@ -155,7 +164,8 @@ void Locks::UnlockHost() {
 }
 
 absl::Status Locks::LockAll() {
-  OSC_RETURN_IF_ERROR(LockHost());
+  if (port_.nic_domain()) nic_.LockNeighbors();
+  OSC_RETURN_IF_ERROR(port_.nic_domain() ? port_.status() : LockHost());
   lazy_ = true;
   if (port_.flavor() != Flavor::kShared) return absl::OkStatus();
   for (int rank = 0; rank < port_.size(); ++rank) Touch(rank);
@@ -163,6 +173,7 @@ absl::Status Locks::LockAll() {
 }
 
 void Locks::TouchRemote(int rank) {
+  if (port_.nic_domain()) return nic_.Touch(rank);
   last_touched_ = rank;
   if (touched_.insert(rank).second) Ask(rank, Action::kLockShared);
 }
@@ -174,8 +185,8 @@ absl::Status Locks::UnlockAll() {
   for (const int rank : touched_) status.Update(AskToUnlock(rank));
   touched_.clear();
   status.Update(port_.FlushAll(Completion::kRemote));
-  UnlockHost();
-  return status;
+  port_.nic_domain() ? nic_.UnlockAll() : UnlockHost();
+  return status.ok() ? port_.status() : status;
 }
 
 bool Locks::Handle(transport::Server& server, const transport::Record& record,

@@ -12,6 +12,7 @@
 #include "sync/control.h"
 #include "sync/lock_attempt.h"
 #include "sync/modes.h"
+#include "sync/nic_locks.h"
 #include "transport/port.h"
 
 namespace osc::sync {
@@ -77,6 +78,7 @@ class Locks final : private transport::Handler {
   int last_touched_ = -1;
   std::vector<Unconfirmed> unconfirmed_;
   absl::flat_hash_map<int, Client> clients_;
+  NicLocks nic_{port_};
 };
 
 }  // namespace osc::sync

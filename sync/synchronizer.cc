@@ -96,9 +96,9 @@ absl::Status Synchronizer::CheckPassive(int rank) const {
 }
 
 // Whether an epoch's end must hear back from its targets, rather than just follow its data: a
-// dynamic target may refuse an access, and shared memory may be read by loads straight after.
+// dynamic target may refuse an access, and loads or the NIC may read the memory straight after.
 bool Synchronizer::MustConfirm() const {
-  return port_.flavor() == Flavor::kDynamic || port_.flavor() == Flavor::kShared;
+  return port_.flavor() == Flavor::kDynamic || port_.flavor() == Flavor::kShared || port_.nic_domain();
 }
 
 absl::Status Synchronizer::BeginAccess(int rank) {
@@ -124,7 +124,7 @@ absl::Status Synchronizer::Fence(Assertions assertions) {
     // Between two ranks the barrier's one signal follows the data. With more, the signals would
     // overtake data on other links.
     const bool signal_suffices = port_.size() <= 2 && !MustConfirm();
-    flushed = port_.CompleteAll(signal_suffices ? Completion::kLocal : Completion::kRemote);
+    flushed = port_.CompleteAll(signal_suffices ? Completion::kOrdered : Completion::kRemote);
     if (!flushed.ok() && ErrorClassOf(flushed) != ErrorClass::kRmaRange) port_.Fail(flushed);
   }
   if (absl::Status status = signals_.Barrier(objection); !status.ok()) {

@@ -59,8 +59,10 @@ osc_cc_library(
 osc_cc_library(
     name = "engine",
     srcs = [
+        "direct.cc",
         "directory.cc",
         "engine.cc",
+        "lease.cc",
         "link.cc",
         "memory.cc",
         "outbox.cc",
@@ -74,6 +76,8 @@ osc_cc_library(
         "team.cc",
     ],
     hdrs = [
+        "access.h",
+        "direct.h",
         "directory.h",
         "engine.h",
         "link.h",

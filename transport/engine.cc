@@ -304,11 +304,13 @@ absl::Status Engine::StartProgressThread() {
 
 Link& Engine::LinkTo(PeerIndex peer, size_t transport) {
   auto& links = links_[transport];
-  if (peer >= links.size()) links.resize(peer + 1);
-  if (links[peer] == nullptr) {
-    links[peer] = std::make_unique<Link>(*this, *directory_.transports()[transport], peer);
+  // kSelf wraps to the first place. Its link carries nothing, but a route needs one.
+  const size_t place = static_cast<PeerIndex>(peer + 1);
+  if (place >= links.size()) links.resize(place + 1);
+  if (links[place] == nullptr) {
+    links[place] = std::make_unique<Link>(*this, *directory_.transports()[transport], peer);
   }
-  return *links[peer];
+  return *links[place];
 }
 
 uint64_t Engine::AddSink(Sink& sink) {

@@ -48,6 +48,7 @@ absl::StatusOr<Memory> Memory::Allocate(Directory& directory, TransportSet prefe
       Transport* const transport = directory.transports()[index];
       if (transport == nullptr || (set >> index & 1) == 0) continue;
       OSC_ASSIGN_OR_RETURN(memory.region_, transport->Allocate(padded));
+      if (memory.region_ != nullptr) memory.provider_ = TransportSet{1} << index;
     }
   }
   void* start = nullptr;
@@ -60,6 +61,17 @@ absl::StatusOr<Memory> Memory::Allocate(Directory& directory, TransportSet prefe
   }
   memory.bytes_ = {static_cast<std::byte*>(start), size};
   return memory;
+}
+
+void Memory::ExposeAsOrigin(Directory& directory) {
+  for (size_t index = 0; index < directory.size(); ++index) {
+    Transport* const transport = directory.transports()[index];
+    if (transport == nullptr || ((directory.allowed() & ~provider_) >> index & 1) == 0) continue;
+    // Memory that is not exposed is only slower to transfer.
+    if (auto region = transport->Expose(bytes_).value_or(nullptr)) {
+      exposed_.push_back(std::move(region));
+    }
+  }
 }
 
 void PlaceNearThisThread(std::span<std::byte> memory) {

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "transport/directory.h"
@@ -21,6 +22,11 @@ class Memory {
 
   std::byte* data() const { return bytes_.data(); }
   std::span<std::byte> bytes() const { return bytes_; }
+  // The transport that it came from, if any.
+  TransportSet provider() const { return provider_; }
+
+  // Lets the transports prepare it as a source and destination of transfers, where they can.
+  void ExposeAsOrigin(Directory& directory);
 
  private:
   struct Free {
@@ -30,6 +36,8 @@ class Memory {
   std::unique_ptr<LocalRegion> region_;
   std::unique_ptr<void, Free> heap_;
   std::span<std::byte> bytes_;
+  TransportSet provider_ = 0;
+  std::vector<std::unique_ptr<LocalRegion>> exposed_;
 };
 
 // Moves the whole pages of `memory` to the NUMA nodes of the CPUs that this thread may run on.

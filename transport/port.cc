@@ -9,6 +9,15 @@
 #include "transport/error.h"
 
 namespace osc::transport {
+namespace {
+
+Ticket TicketFor(Route& route, Port::Completion completion) {
+  return completion == Port::Completion::kRemote    ? route.RemoteTicket()
+         : completion == Port::Completion::kOrdered ? route.OrderedTicket()
+                                                    : route.LocalTicket();
+}
+
+}  // namespace
 
 Port::~Port() {
   const Guard guard(engine_);
@@ -24,8 +33,21 @@ void Port::Stop(const absl::Status& why) {
   for (size_t rank = 0; rank < members_.size(); ++rank) {
     const Member& each = members_[rank];
     if (each.route != nullptr) each.route->Cancel();
-    if (each.server != nullptr) Release(LinkTo(static_cast<int>(rank)));
+    if (each.route != nullptr || each.server != nullptr) LinkTo(static_cast<int>(rank)).Forget(*this);
   }
+  // Retry follows the delivery at once, before any waiter learns of the failure.
+  engine_.delivering() ? engine_.RetryLater(*this) : DropDirectPaths();
+}
+
+// Transfers under way touch their buffers until their region is gone.
+void Port::DropDirectPaths() {
+  for (Member& each : members_) {
+    if (each.region != nullptr && each.region->mapped() == nullptr) each.region.reset();
+    each.nic_control.reset();
+    each.nic_data.reset();
+    if (each.route != nullptr) each.route->direct().Cancel();
+  }
+  with_errands_.clear();
 }
 
 Remains Port::Close() {
@@ -86,8 +108,7 @@ Selector Port::SelectorFor(int other) const {
 
 Route& Port::OpenRoute(int rank) {
   Member& target = members_[static_cast<size_t>(rank)];
-  target.route = std::make_unique<Route>(*this, rank, LinkTo(rank), SelectorFor(rank),
-                                         target.mapped ? nullptr : target.region.get());
+  target.route = std::make_unique<Route>(*this, rank, LinkTo(rank), SelectorFor(rank));
   return *target.route;
 }
 
@@ -106,8 +127,7 @@ void Port::ListAsTouched(Route& route) {
 absl::Status Port::Flush(int rank, Completion completion) {
   Route* const route = FindRoute(rank);
   if (route == nullptr || !status_.ok()) return status_;
-  const Ticket ticket =
-      completion == Completion::kRemote ? route->RemoteTicket() : route->LocalTicket();
+  const Ticket ticket = TicketFor(*route, completion);
   engine_.PushAll();
   OSC_RETURN_IF_ERROR(route->Await(ticket));
   return route->TakeRefusal(ticket);
@@ -123,10 +143,7 @@ absl::Status Port::CompleteAll(Completion completion) {
   if (touched_.empty() || !status_.ok()) return status_;
   // Other threads change the list while this one waits.
   absl::InlinedVector<std::pair<Route*, Ticket>, 8> tickets;
-  for (Route* route : touched_) {
-    tickets.emplace_back(
-        route, completion == Completion::kRemote ? route->RemoteTicket() : route->LocalTicket());
-  }
+  for (Route* route : touched_) tickets.emplace_back(route, TicketFor(*route, completion));
   absl::Status status;
   for (const auto& [route, ticket] : tickets) {
     status.Update(route->Await(ticket));
@@ -137,6 +154,17 @@ absl::Status Port::CompleteAll(Completion completion) {
     return !route->listed;
   });
   return status;
+}
+
+absl::Status Port::AwaitRegion(int rank, const std::unique_ptr<RemoteRegion>& region) {
+  absl::StatusOr<bool> flushed = false;
+  OSC_RETURN_IF_ERROR(engine_.Wait(
+      [&] {
+        if (region != nullptr && !flushed.value_or(true)) flushed = region->Flush();
+        return flushed.value_or(true);
+      },
+      [&](bool probe) { return Health(rank, probe); }));
+  return RankIsGone(rank, flushed.status());
 }
 
 void Port::Wake(int other) {
@@ -185,11 +213,33 @@ void Port::RetryLater(Server& server) {
   if (status_.ok()) engine_.RetryLater(*this);
 }
 
-bool Port::Retry() {
+void Port::RunErrands(Route& route) {
+  with_errands_.push_back(&route);
+  engine_.RetryLater(*this);
+}
+
+bool Port::AdvanceErrands() {
   bool worked = false;
+  absl::Status status;
+  std::erase_if(with_errands_, [&](Route* route) {
+    const absl::StatusOr<bool> finished = route->direct().AdvanceErrands();
+    status.Update(finished.status());
+    worked = finished.value_or(true) || worked;
+    return !route->direct().has_errands();
+  });
+  if (!status.ok()) Fail(status);
+  return worked;
+}
+
+bool Port::Retry() {
+  if (!status_.ok()) {
+    DropDirectPaths();
+    return false;
+  }
+  bool worked = AdvanceErrands();
   for (Server* server : holding_) worked = (status_.ok() && server->Retry()) || worked;
   std::erase_if(holding_, [](Server* server) { return !server->holds_back(); });
-  if (!holding_.empty() && status_.ok()) engine_.RetryLater(*this);
+  if (!(holding_.empty() && with_errands_.empty()) && status_.ok()) engine_.RetryLater(*this);
   return worked;
 }
 

@@ -39,6 +39,8 @@ struct PortOptions {
   bool contiguous = true;
   // Names that narrow the routes; empty leaves it to OSC_TRANSPORT.
   std::string transports;
+  // Whether to have the NIC run atomics, if all ranks want that and one NIC reaches them all.
+  bool nic_atomics = false;
   // Zeroed bytes that the layers above get on each rank.
   size_t control_size = 0;
 };
@@ -52,10 +54,15 @@ struct Member {
   std::byte* control = nullptr;
   // Operations go straight to `base`.
   bool mapped = false;
+  // Its route can attach regions.
+  bool attaches = false;
   uint8_t transport = 0;
   uint64_t port = 0;
   std::unique_ptr<RemoteRegion> control_region;
   std::unique_ptr<RemoteRegion> region;
+  // In the NIC's atomic domain, for every rank, until the window ends.
+  std::unique_ptr<RemoteRegion> nic_control;
+  std::unique_ptr<RemoteRegion> nic_data;
   // These two appear on first use.
   std::unique_ptr<Route> route;
   std::unique_ptr<Server> server;
@@ -108,7 +115,8 @@ class Port final : private Sink {
   // Null if nothing was ever sent to the rank.
   Route* FindRoute(int rank) const { return member(rank).route.get(); }
 
-  enum class Completion : uint8_t { kLocal, kRemote };
+  // As in Route's tickets.
+  enum class Completion : uint8_t { kLocal, kOrdered, kRemote };
   // These report the first error, and leave nothing outstanding that could still end well.
   absl::Status Flush(int rank, Completion completion);
   // Visits only the routes that were used.
@@ -116,6 +124,9 @@ class Port final : private Sink {
   // The same, but a batch that nothing waits for stays open, for a signal to ride on.
   absl::Status CompleteAll(Completion completion);
   bool touched() const { return !touched_.empty(); }
+
+  // Waits for all that was started on one of the rank's regions, which a failure may drop.
+  absl::Status AwaitRegion(int rank, const std::unique_ptr<RemoteRegion>& region);
 
   // Has the rank's waiters and held-back requests look at shared words again.
   void Wake(int other);
@@ -129,6 +140,8 @@ class Port final : private Sink {
   std::span<const int> neighbors() const { return neighbors_; }
   // Whether any rank may send requests to this one, or this one to any.
   bool streamed() const { return streamed_; }
+  // Whether lock words and stripes are changed only through the NIC.
+  bool nic_domain() const { return nic_domain_; }
   std::byte* local_base() const { return local_base_; }
   // The transports in use, comma-separated.
   std::string RouteNames() const;
@@ -138,7 +151,14 @@ class Port final : private Sink {
   Handler* handler(Kind kind) const { return handlers_[static_cast<size_t>(kind)]; }
   void ListAsTouched(Route& route);
   void RetryLater(Server& server);
-  void Release(Link& link) { link.Forget(*this); }
+  void RunErrands(Route& route);
+  // Through the transport of the rank's route.
+  Regions::Exposure ExposeAttached(int rank, uint64_t begin, uint64_t size) {
+    return regions_.Expose(TransportTo(rank), begin, size);
+  }
+  absl::StatusOr<std::unique_ptr<RemoteRegion>> Attach(int rank, const std::string& key) {
+    return TransportTo(rank).Attach(team_.peer(rank), key);
+  }
 
  private:
   friend class PortSetup;
@@ -158,10 +178,15 @@ class Port final : private Sink {
   bool Retry() override;
 
   Link& LinkTo(int rank) const { return engine_.LinkTo(team_.peer(rank), member(rank).transport); }
+  Transport& TransportTo(int rank) const {
+    return *engine_.directory().transports()[member(rank).transport];
+  }
   Selector SelectorFor(int other) const;
   Route& OpenRoute(int rank);
   Server& ServerFor(int rank);
   void Stop(const absl::Status& why);
+  void DropDirectPaths();
+  bool AdvanceErrands();
 
   const Team team_;
   Engine& engine_;
@@ -171,12 +196,14 @@ class Port final : private Sink {
   std::vector<Member> members_;
   std::vector<int> neighbors_;
   bool streamed_ = false;
+  bool nic_domain_ = false;
   std::byte* local_base_ = nullptr;
   std::shared_ptr<Storage> storage_;
   Regions regions_;
   std::array<Handler*, kKindCount> handlers_ = {};
   std::vector<Route*> touched_;
   std::vector<Server*> holding_;
+  std::vector<Route*> with_errands_;
 };
 
 }  // namespace osc::transport

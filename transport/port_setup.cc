@@ -20,6 +20,9 @@ struct Offer {
   uint64_t disp_unit;
   TransportSet wanted;
   uint32_t flavor;
+  // The transport on which the rank wants and can run atomics with all others, if any.
+  TransportSet nic = 0;
+  uint32_t unused = 0;
 };
 
 // What a rank found of the others; the findings must agree.
@@ -46,7 +49,9 @@ class PortSetup {
       if (Reader(offer).Take<Offer>().flavor != static_cast<uint32_t>(options_.flavor)) {
         return FlavorsDiffer();
       }
+      nic_ &= Reader(offer).Take<Offer>().nic;
     }
+    port_.nic_domain_ = nic_ != 0;
     OSC_ASSIGN_OR_RETURN(const auto findings, port_.team_.AllGather(AcceptAll(offers, prepare)));
     return CheckAgreement(findings);
   }
@@ -80,6 +85,7 @@ class PortSetup {
       wanted_ = *parsed;
     }
     port_.flavor_ = options_.flavor;
+    nic_ = FindNic();
     port_.storage_ = std::make_shared<Port::Storage>();
     Port::Storage& storage = *port_.storage_;
     OSC_ASSIGN_OR_RETURN(storage.control,
@@ -100,21 +106,49 @@ class PortSetup {
 
     Writer offer;
     offer.Add(Offer{port_.id_, options_.size, options_.disp_unit, wanted_,
-                    static_cast<uint32_t>(options_.flavor)});
+                    static_cast<uint32_t>(options_.flavor), nic_});
+    // Exposing may pin memory, so a transport that no route will take is left out.
+    const TransportSet needed = LikelyRoutes() | nic_ | storage.control.provider();
     for (size_t index = 0; index < directory_.size(); ++index) {
       for (const std::span<std::byte> memory : {storage.control.bytes(), data}) {
-        OSC_ASSIGN_OR_RETURN(const std::string key, Expose(index, memory));
+        OSC_ASSIGN_OR_RETURN(const std::string key, (needed >> index & 1) != 0 ? Expose(index, memory) : std::string());
         offer.AddText(key);
       }
     }
     return offer.bytes();
   }
 
+  TransportSet FindNic() const {
+    const bool fixed = options_.flavor == Flavor::kAllocate || options_.flavor == Flavor::kCreate;
+    if (!options_.nic_atomics || !fixed) return 0;
+    TransportSet common = wanted_;
+    for (int rank = 0; rank < port_.size(); ++rank) {
+      if (rank != port_.rank()) common &= directory_.Reach(port_.team_.peer(rank));
+    }
+    for (size_t index = 0; index < directory_.size(); ++index) {
+      const Transport* const transport = directory_.transports()[index];
+      if ((common >> index & 1) != 0 && transport != nullptr && transport->has_atomics()) {
+        return TransportSet{1} << index;
+      }
+    }
+    return 0;
+  }
+
+  // The routes, unless a peer wants other transports than this rank.
+  TransportSet LikelyRoutes() const {
+    TransportSet routes = 0;
+    for (int rank = 0; rank < port_.size(); ++rank) {
+      if (rank == port_.rank()) continue;
+      const TransportSet usable = wanted_ & directory_.Reach(port_.team_.peer(rank));
+      routes |= usable & (0 - usable);
+    }
+    return routes;
+  }
+
   // The key is empty if the transport cannot reach the memory directly.
   absl::StatusOr<std::string> Expose(size_t index, std::span<std::byte> memory) {
     Transport* const transport = directory_.transports()[index];
-    const bool needed = (wanted_ >> index & 1) != 0 || options_.flavor == Flavor::kShared;
-    if (transport == nullptr || !needed || memory.empty()) return std::string();
+    if (transport == nullptr || memory.empty()) return std::string();
     OSC_ASSIGN_OR_RETURN(auto region, transport->Expose(memory));
     if (region == nullptr) return std::string();
     return port_.storage_->exposed.emplace_back(std::move(region))->key();
@@ -147,7 +181,8 @@ class PortSetup {
       port_.streamed_ = port_.streamed_ || !member.mapped;
     }
     // Peers may be unable to map this rank's own memory even though it maps all of theirs.
-    port_.streamed_ = port_.streamed_ || (options_.flavor == Flavor::kCreate && port_.size() > 1);
+    port_.streamed_ = port_.streamed_ || (options_.flavor == Flavor::kCreate && port_.size() > 1) ||
+                      port_.nic_domain_;
     prepare();
     const Neighborhood found = {port_.neighbors_[0], static_cast<int>(port_.neighbors_.size())};
     return Writer().Add(found).bytes();
@@ -160,10 +195,11 @@ class PortSetup {
     member.port = offer.port;
     member.size = offer.size;
     member.disp_unit = offer.disp_unit;
+    if (nic_ != 0) OSC_RETURN_IF_ERROR(AttachNic(rank, reader));
     if (rank == port_.rank()) {
       member.base = port_.local_base_;
       member.control = port_.storage_->control.data();
-      member.transport = static_cast<uint8_t>(std::countr_zero(wanted_));
+      member.transport = static_cast<uint8_t>(std::countr_zero(nic_ != 0 ? nic_ : wanted_));
       return absl::OkStatus();
     }
     const PeerIndex peer = port_.team_.peer(rank);
@@ -179,6 +215,7 @@ class PortSetup {
       if (index != route && !(shared && reaches && !can_share)) continue;
       OSC_ASSIGN_OR_RETURN(auto control, Attach(index, peer, control_key));
       const bool maps = control != nullptr && control->mapped() != nullptr;
+      if (index == route) member.attaches = control != nullptr;
       if (index == route && maps) {
         member.control = control->mapped();
         member.control_region = std::move(control);
@@ -192,6 +229,18 @@ class PortSetup {
       return Error(ErrorClass::kRmaShared, "it cannot share memory with this rank");
     }
     return absl::OkStatus();
+  }
+
+  absl::Status AttachNic(int rank, Reader keys) {
+    Member& member = port_.members_[static_cast<size_t>(rank)];
+    const auto index = static_cast<size_t>(std::countr_zero(nic_));
+    for (size_t skipped = 0; skipped < 2 * index; ++skipped) keys.TakeText();
+    OSC_ASSIGN_OR_RETURN(member.nic_control, Attach(index, port_.team_.peer(rank), keys.TakeText()));
+    OSC_ASSIGN_OR_RETURN(member.nic_data, Attach(index, port_.team_.peer(rank), keys.TakeText()));
+    if (member.nic_control != nullptr && (member.nic_data != nullptr || member.size == 0)) {
+      return absl::OkStatus();
+    }
+    return Error(ErrorClass::kOther, "the NIC cannot reach its memory; use osc_atomics=cpu");
   }
 
   absl::StatusOr<std::unique_ptr<RemoteRegion>> Attach(size_t index, PeerIndex peer,
@@ -225,6 +274,7 @@ class PortSetup {
   Directory& directory_;
   PortOptions options_;
   TransportSet wanted_ = 0;
+  TransportSet nic_ = 0;
   // Where each rank's part of a contiguous shared window starts, and then where the last ends.
   std::vector<uint64_t> starts_;
 };

@@ -7,7 +7,7 @@
 namespace osc::transport {
 
 // Compared when processes join. Raise it with any change to a record or a control block.
-inline constexpr uint32_t kProtocolVersion = 1;
+inline constexpr uint32_t kProtocolVersion = 2;
 
 // Data that passes through a record is cut into pieces of this size, a multiple of every element's.
 inline constexpr size_t kPieceSize = size_t{16} * 1024;
@@ -26,10 +26,12 @@ enum class Kind : uint8_t {
   kRefusal,  // Text: an access was out of range. With kFetch it stands for the reply.
   kFail,     // Text: the window has failed. `a` is the error class.
   // For the target's side of a port.
-  kPut,    // Place, data.
-  kGet,    // Place, uint64 size.
-  kAck,    // Nothing: asks for an empty reply.
-  kShape,  // Part of an encoded shape for cache slot `a`.
+  kPut,       // Place, data.
+  kGet,       // Place, uint64 size.
+  kAck,       // Nothing: asks for an empty reply.
+  kShape,     // Part of an encoded shape for cache slot `a`.
+  kLease,     // Address, size: asks for the key of the attached region that holds those bytes.
+  kLeaseEnd,  // Address of the region.
   // For the handlers that sync/, accumulate/ and debug/ install.
   kSignal,
   kNotify,

@@ -33,8 +33,22 @@ absl::Status Regions::Attach(uint64_t address, uint64_t size) {
 
 absl::Status Regions::Detach(uint64_t address) {
   last_covered_ = {};
+  if (!exposed_.empty()) exposed_.erase(address);
   if (end_of_.erase(address) != 0) return absl::OkStatus();
   return Error(ErrorClass::kRmaAttach, absl::StrFormat("nothing is attached at %#x", address));
+}
+
+Regions::Exposure Regions::Expose(Transport& transport, uint64_t begin, uint64_t size) {
+  auto holder = end_of_.upper_bound(begin);
+  if (holder == end_of_.begin()) return {};
+  const auto [address, end] = *--holder;
+  if (begin >= end || size > end - begin) return {};
+  std::shared_ptr<LocalRegion>& region = exposed_[address][&transport];
+  if (region == nullptr) {
+    // The stream still reaches memory that cannot be exposed.
+    region = transport.Expose({Displace<std::byte>(nullptr, address), end - address}).value_or(nullptr);
+  }
+  return {address, region};
 }
 
 bool Regions::CoverRun(uint64_t address, uint64_t size) const {
@@ -59,10 +73,7 @@ bool Regions::Cover(uint64_t address, const Pattern& pattern) {
     ForEachSweep(
         pattern, position, std::min(kStep, pattern.size - position), [&](const Sweep& sweep) {
           for (uint64_t i = 0; covered && i < sweep.count; ++i) {
-            const uint64_t step = sweep.offsets != nullptr
-                                      ? static_cast<uint64_t>(sweep.offsets[i])
-                                      : i * static_cast<uint64_t>(sweep.stride);
-            covered = CoverRun(address + static_cast<uint64_t>(sweep.offset) + step, sweep.length);
+            covered = CoverRun(address + sweep.OffsetOf(i), sweep.length);
           }
         });
   }

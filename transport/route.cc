@@ -16,55 +16,76 @@ constexpr uint64_t kGatedCredit = uint64_t{64} * 1024;
 constexpr uint64_t kCredit = 4 * kMaxBulkSize;
 // Uncopied pieces leave in groups of this size.
 constexpr uint64_t kBorrowedPerPush = 16 * kPieceSize;
+// From here on, a lease's round trip is small beside the copy that it saves.
+constexpr uint64_t kLeaseThreshold = uint64_t{64} * 1024;
 constexpr size_t kMaxRefusals = 1024;
 
 }  // namespace
 
-Route::Route(Port& port, int rank, Link& link, const Selector& selector, RemoteRegion* region)
-    : port_(port), rank_(rank), link_(link), selector_(selector), region_(region) {
+Route::Route(Port& port, int rank, Link& link, const Selector& selector)
+    : port_(port),
+      rank_(rank),
+      link_(link),
+      selector_(selector),
+      direct_(port.member(rank).mapped ? nullptr : port.member(rank).region.get(),
+              /*always=*/port.nic_domain() && port.member(rank).control == nullptr),
+      leases_(port.flavor() == Flavor::kDynamic && port.member(rank).attaches) {
   shapes_.fill(UINT64_MAX);
+  if (direct_.takes_small_transfers()) direct_kinds_ = BitOf(Kind::kPut) | BitOf(Kind::kGet);
+  if (port.nic_domain()) direct_kinds_ |= BitOf(Kind::kAccumulate);
 }
 
-bool Route::GoesDirect(const Access& target, const Pattern& local) const {
-  return region_ != nullptr && target.size >= kPieceSize &&
-         target.size >= region_->direct_threshold() && target.pattern.contiguous() &&
-         local.contiguous();
+absl::Status Route::NameRank(const absl::Status& status) const {
+  return ErrorClassOf(status) == ErrorClass::kProcAborted
+             ? RankIsGone(rank_, status)
+             : status;
 }
 
-template <typename Start>
-absl::Status Route::Direct(uint64_t size, Start start) {
-  // It must not overtake a lock request, or the messages of an earlier epoch.
-  if (confirmed_ != load_) OSC_RETURN_IF_ERROR(Await(RemoteTicket()));
-  for (uint64_t done = 0; done < size; done += kCredit) {
-    if (done != 0) port_.engine().Intermission();
-    OSC_RETURN_IF_ERROR(Health(/*probe=*/false));
-    ListAsTouched();
-    direct_pending_ = true;
-    if (const absl::Status status = start(done, std::min(kCredit, size - done)); !status.ok()) {
-      return ErrorClassOf(status) == ErrorClass::kProcAborted ? RankIsGone(rank_, status) : status;
-    }
-  }
+absl::Status Route::AwaitDirectRoom() {
+  OSC_RETURN_IF_ERROR(Await({0, 0, 0, direct_.RoomMark()}));
+  OSC_RETURN_IF_ERROR(Health(/*probe=*/false));
+  ListAsTouched();
   return absl::OkStatus();
 }
 
-absl::Status Route::Put(const Access& target, const Source& source) {
-  if (!GoesDirect(target, source.pattern)) [[likely]] {
-    return Transfer({{.kind = Kind::kPut}}, target, &source, nullptr);
+template <typename Byte>
+absl::StatusOr<bool> Route::TryDirect(const Access& target, const Buffer<Byte>& buffer) {
+  if (leases_ && target.size >= kLeaseThreshold && target.pattern.contiguous() &&
+      buffer.pattern.contiguous()) {
+    return TryLeased(target, buffer);
   }
-  return Direct(target.size, [&](uint64_t done, uint64_t size) {
-    return region_->Put(target.offset + static_cast<uint64_t>(target.pattern.begin) + done,
-                        {Displace(source.base, source.pattern.begin) + done, size});
-  });
+  if (!direct_.Suits(target, buffer.pattern, confirmed())) return false;
+  // It must not overtake a lock request, or the messages of an earlier epoch.
+  if (!confirmed()) OSC_RETURN_IF_ERROR(Await(RemoteTicket()));
+  const uint64_t step = std::min(StepFor(target.pattern, kCredit), StepFor(buffer.pattern, kCredit));
+  for (uint64_t position = 0; position < target.size; position += step) {
+    if (position != 0) port_.engine().Intermission();
+    OSC_RETURN_IF_ERROR(AwaitDirectRoom());
+    const Place place = {target.offset, target.pattern, position,
+                         std::min(step, target.size - position)};
+    OSC_RETURN_IF_ERROR(NameRank(direct_.Start(place, buffer)));
+  }
+  // The transport may hold the transfer back until the next round.
+  port_.engine().ListAsPending(link_);
+  return true;
+}
+
+absl::Status Route::Put(const Access& target, const Source& source) {
+  OSC_ASSIGN_OR_RETURN(const bool started, TryDirect(target, source));
+  return started ? absl::OkStatus() : Transfer({{.kind = Kind::kPut}}, target, &source, nullptr);
 }
 
 absl::Status Route::Get(const Access& target, const Destination& destination) {
-  if (!GoesDirect(target, destination.pattern)) [[likely]] {
-    return Transfer({{.kind = Kind::kGet}}, target, nullptr, &destination);
-  }
-  return Direct(target.size, [&](uint64_t done, uint64_t size) {
-    return region_->Get(target.offset + static_cast<uint64_t>(target.pattern.begin) + done,
-                        {Displace(destination.base, destination.pattern.begin) + done, size});
-  });
+  OSC_ASSIGN_OR_RETURN(const bool started, TryDirect(target, destination));
+  return started ? absl::OkStatus()
+                 : Transfer({{.kind = Kind::kGet}}, target, nullptr, &destination);
+}
+
+absl::Status Route::AddErrand(std::unique_ptr<Errand> errand, bool fetches) {
+  OSC_RETURN_IF_ERROR(AwaitDirectRoom());
+  if (!direct_.has_errands()) port_.RunErrands(*this);
+  direct_.Add(std::move(errand), fetches);
+  return absl::OkStatus();
 }
 
 absl::Status Route::Transfer(const Request& request, const Access& target, const Source* source,
@@ -80,12 +101,7 @@ absl::Status Route::Transfer(const Request& request, const Access& target, const
   if (destination != nullptr) piece.record.flags |= kFetch;
   if (bulk && borrow) piece.record.flags |= kBulk;
 
-  std::shared_ptr<Scatter> kept;
-  if (scatter) {
-    // The caller may free its layout before the reply comes.
-    kept = std::make_shared<Scatter>(Scatter{*destination->pattern.shape, destination->pattern});
-    kept->pattern.shape = &kept->shape;
-  }
+  const auto kept = scatter ? std::make_shared<const KeptPattern>(destination->pattern) : nullptr;
   const uint64_t step = bulk ? kMaxBulkSize : kPieceSize;
   for (uint64_t position = 0; position < target.size; position += step) {
     const uint64_t size = std::min(step, target.size - position);
@@ -199,15 +215,14 @@ Ticket Route::RemoteTicket() {
     Tell({.kind = Kind::kAck, .flags = kFetch});
     Expect(nullptr, 0);
   }
-  return {0, load_, 0};
+  return {0, load_, 0, direct_.RemoteMark()};
 }
 
 bool Route::Reached(const Ticket& ticket) {
-  if (direct_pending_) {
-    const absl::StatusOr<bool> flushed = region_->Flush();
-    if (!flushed.ok()) link_.Lose(flushed.status());
-    if (!flushed.value_or(false)) return false;
-    direct_pending_ = false;
+  if (direct_.pending() || cancelled_) {
+    const absl::StatusOr<bool> reached = direct_.Reached(ticket.direct);
+    if (!reached.ok()) link_.Lose(reached.status());
+    if (!reached.value_or(false)) return false;
   }
   return confirmed_ >= ticket.confirmed && link_.sent() >= ticket.sent;
 }
@@ -217,16 +232,10 @@ absl::Status Route::Await(const Ticket& ticket) {
                              [&](bool probe) { return Health(probe); });
 }
 
-absl::Status Route::Health(bool probe) {
-  OSC_RETURN_IF_ERROR(port_.status());
-  const absl::Status& health = link_.Health(probe);
-  return health.ok() ? absl::OkStatus() : RankIsGone(rank_, health);
-}
+absl::Status Route::Health(bool probe) const { return port_.Health(rank_, probe); }
 
 void Route::Cancel() {
-  port_.Release(link_);
   cancelled_ = true;
-  direct_pending_ = false;
   admitted_ = 0;
 }
 
@@ -277,7 +286,7 @@ void Route::OnReply(std::span<const std::byte> data) {
   if (expected->scatter == nullptr) {
     CopyBytes(expected->to, data.data(), data.size());
   } else {
-    Unpack(expected->scatter->pattern, expected->to, expected->position, data);
+    Unpack(expected->scatter->get(), expected->to, expected->position, data);
   }
   PopExpected();
 }

@@ -13,7 +13,9 @@
 #include <string>
 #include <vector>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "transport/access.h"
+#include "transport/direct.h"
 #include "transport/layout/pattern.h"
 #include "transport/link.h"
 #include "transport/record.h"
@@ -22,28 +24,13 @@ namespace osc::transport {
 
 class Port;
 
-// Data in this process.
-template <typename Byte>
-struct Buffer {
-  Byte* base;
-  Pattern pattern;
-};
-using Source = Buffer<const std::byte>;
-using Destination = Buffer<std::byte>;
-
-// Data in a target's window: `size` bytes are moved, at most the pattern's.
-struct Access {
-  uint64_t offset;
-  Pattern pattern;
-  uint64_t size;
-};
-
 // A point in a route's history, to wait for.
 struct Ticket {
   // Only refusals of requests after this load belong to the ticket.
   uint64_t since = 0;
   uint64_t confirmed = 0;
   uint64_t sent = 0;
+  Direct::Mark direct = {};
 };
 
 struct Request {
@@ -54,7 +41,7 @@ struct Request {
 
 class Route {
  public:
-  Route(Port& port, int rank, Link& link, const Selector& selector, RemoteRegion* region);
+  Route(Port& port, int rank, Link& link, const Selector& selector);
 
   absl::Status Put(const Access& target, const Source& source);
   absl::Status Get(const Access& target, const Destination& destination);
@@ -68,6 +55,7 @@ class Route {
   [[gnu::always_inline]] bool TryTransfer(Record record, uint64_t offset, uint64_t size,
                                           const void* source, void* destination) {
     if (size >= kPieceSize || load_ + kRequestCost + size > admitted_) return false;
+    if ((direct_kinds_ & BitOf(record.kind)) != 0) return false;
     if (destination != nullptr) record.flags |= kFetch;
     record.size = static_cast<uint32_t>(sizeof offset + (source != nullptr ? size : sizeof size));
     link_.Select(selector_);
@@ -82,6 +70,10 @@ class Route {
     return true;
   }
 
+  // Queues work that a flush must complete, after waiting for room.
+  absl::Status AddErrand(std::unique_ptr<Errand> errand, bool fetches);
+  Direct& direct() { return direct_; }
+
   // Queues a record that a flush must confirm. The target may hold it back, and what follows it.
   void SendGate(const Record& record);
   // Queues a record that a flush must confirm, and returns where its body goes.
@@ -94,22 +86,26 @@ class Route {
   // When all requests so far are complete at the target; asks for a reply if none is coming.
   Ticket RemoteTicket();
   // When all their buffers may be reused.
-  Ticket LocalTicket(uint64_t since = 0) const { return {since, last_fetch_, last_borrowed_}; }
+  Ticket LocalTicket(uint64_t since = 0) const {
+    return {since, last_fetch_, last_borrowed_, direct_.LocalMark()};
+  }
+  // The same, and when all that the stream does not order is complete, so that a signal may follow.
+  Ticket OrderedTicket() const { return {0, last_fetch_, last_borrowed_, direct_.RemoteMark()}; }
   // When all that is queued has left.
-  Ticket SentTicket() const { return {load_, 0, link_.queued()}; }
+  Ticket SentTicket() const { return {load_, 0, link_.queued(), {0, 0}}; }
   bool Reached(const Ticket& ticket);
   absl::Status Await(const Ticket& ticket);
   // Reports, once, the first request of the ticket that the target refused.
   absl::Status TakeRefusal(const Ticket& ticket);
-  absl::Status Health(bool probe);
+  absl::Status Health(bool probe) const;
 
   uint64_t load() const { return load_; }
   // Nothing is outstanding, or waits to be reported.
-  bool settled() const { return confirmed_ == load_ && !direct_pending_ && refusals_.empty(); }
+  bool settled() const { return confirmed_ == load_ && !direct_pending() && refusals_.empty(); }
   bool confirmed() const { return confirmed_ == load_; }
   bool gated() const { return confirmed_ < gate_; }
   // Whether transfers are under way that the stream does not order.
-  bool direct_pending() const { return direct_pending_; }
+  bool direct_pending() const { return direct_.pending(); }
 
   void OnReply(std::span<const std::byte> data);
   std::byte* OnBulkReply(size_t size);
@@ -125,17 +121,15 @@ class Route {
   // What a request counts for besides its data.
   static constexpr uint64_t kRequestCost = 32;
 
-  struct Scatter {
-    Shape shape;
-    Pattern pattern;
-  };
+  static constexpr uint32_t BitOf(Kind kind) { return uint32_t{1} << static_cast<int>(kind); }
+
   struct Expected {
     uint64_t load = 0;
     std::byte* to = nullptr;
     uint64_t size = 0;
     // With a scatter, `to` is the base of its pattern.
     uint64_t position = 0;
-    std::shared_ptr<const Scatter> scatter = nullptr;
+    std::shared_ptr<const KeptPattern> scatter = nullptr;
   };
   struct Refusal {
     uint64_t load;
@@ -162,15 +156,22 @@ class Route {
   Expected& Expect(std::byte* to, uint64_t size);
   const Expected* NextExpected(size_t size);
   void PopExpected();
-  bool GoesDirect(const Access& target, const Pattern& local) const;
-  template <typename Start>
-  absl::Status Direct(uint64_t size, Start start);
+  // These return false if the stream must carry the transfer.
+  template <typename Byte>
+  absl::StatusOr<bool> TryDirect(const Access& target, const Buffer<Byte>& buffer);
+  template <typename Byte>
+  absl::StatusOr<bool> TryLeased(const Access& target, const Buffer<Byte>& buffer);
+  absl::Status AwaitDirectRoom();
+  absl::Status NameRank(const absl::Status& status) const;
 
   Port& port_;
   const int rank_;
   Link& link_;
   const Selector selector_;
-  RemoteRegion* const region_;
+  Direct direct_;
+  // The kinds of small request that may go direct.
+  uint32_t direct_kinds_ = 0;
+  bool leases_;
 
   uint64_t load_ = 0;
   uint64_t admitted_ = 0;
@@ -179,7 +180,6 @@ class Route {
   uint64_t gate_ = 0;
   uint64_t last_fetch_ = 0;
   uint64_t last_borrowed_ = 0;
-  bool direct_pending_ = false;
   bool cancelled_ = false;
 
   // A queue whose front is at `next_expected_`.

@@ -68,6 +68,12 @@ bool Server::Handle(const Record& record, std::span<const std::byte> body) {
     case Kind::kShape:
       DefineShape(record, body);
       return true;
+    case Kind::kLease:
+    case Kind::kLeaseEnd:
+      // These call the transport.
+      if (port_.engine().delivering()) return false;
+      record.kind == Kind::kLease ? Lease(Reader(body)) : EndLease(Reader(body));
+      return true;
     default:
       if (Handler* const handler = port_.handler(record.kind)) {
         return handler->Handle(*this, record, body);

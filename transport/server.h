@@ -11,23 +11,17 @@
 #include <string>
 #include <vector>
 
+#include "transport/access.h"
 #include "transport/layout/pattern.h"
 #include "transport/layout/shape.h"
 #include "transport/link.h"
 #include "transport/record.h"
+#include "transport/regions.h"
 #include "transport/wire.h"
 
 namespace osc::transport {
 
 class Port;
-
-// A checked part of the window.
-struct Place {
-  uint64_t offset = 0;
-  Pattern pattern = {};
-  uint64_t position = 0;
-  uint64_t size = 0;
-};
 
 // Serves one origin.
 class Server {
@@ -63,6 +57,8 @@ class Server {
   bool Handle(const Record& record, std::span<const std::byte> body);
   void Put(const Record& record, Reader reader);
   void Get(const Record& record, Reader reader);
+  void Lease(Reader reader);
+  void EndLease(Reader reader);
   void DefineShape(const Record& record, std::span<const std::byte> body);
   std::byte* BulkDestination(const Record& record, std::span<const std::byte> body, size_t size);
   bool ReadPlace(const Record& record, Reader& reader, Place& place);
@@ -82,6 +78,7 @@ class Server {
   bool bulk_arriving_ = false;
   std::vector<Shape> shapes_;
   std::vector<std::byte> arriving_shape_;
+  std::vector<Regions::Exposure> leased_;
 };
 
 // Carries out a kind of request that the transport layer does not know.

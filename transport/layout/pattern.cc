@@ -184,6 +184,12 @@ bool HaveSameRuns(const Pattern& a, const Pattern& b) {
 
 }  // namespace
 
+uint64_t Pattern::MeanRun() const {
+  if (contiguous()) return UINT64_MAX;
+  const Shape::Details* const details = shape->details();
+  return details == nullptr ? shape->size() : details->positions.back() / details->runs();
+}
+
 absl::StatusOr<Pattern> Pattern::OfScattered(const Shape& shape, uint64_t count) {
   if (count == 0 || shape.size() == 0) return Pattern();
   int64_t size = 0;

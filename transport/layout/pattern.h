@@ -30,6 +30,8 @@ struct Pattern {
   }
 
   bool contiguous() const { return shape == nullptr; }
+  // The mean length of a run, or UINT64_MAX if there is only one.
+  uint64_t MeanRun() const;
 
   // Null if the data is the one run [begin, end).
   const Shape* shape = nullptr;
@@ -53,6 +55,12 @@ Byte* Displace(Byte* base, Offset offset) {
 // `count` runs of `length` bytes. Run i is at `offset + i * stride`, or at `offset + offsets[i]`
 // where that list is given.
 struct Sweep {
+  // Wraps, like an address.
+  uint64_t OffsetOf(uint64_t i) const {
+    return static_cast<uint64_t>(offset) + (offsets != nullptr ? static_cast<uint64_t>(offsets[i])
+                                                               : i * static_cast<uint64_t>(stride));
+  }
+
   int64_t offset;
   uint64_t length;
   uint64_t count;
