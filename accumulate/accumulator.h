@@ -65,7 +65,8 @@ class Accumulator final : private transport::Handler {
   // elements. For memory that this process can reach; the caller must not hold the engine's lock.
   absl::Status Apply(int rank, const Update& update, const transport::Access& target,
                      const transport::Source* source, const transport::Destination* result);
-  // The same through the rank's handler or, in the NIC's domain, for any rank through the NIC. Under the engine's lock.
+  // The same through the rank's handler or, in the NIC's domain, for any rank through the NIC.
+  // Under the engine's lock.
   absl::Status Send(int rank, const Update& update, const transport::Access& target,
                     const transport::Source* source, const transport::Destination* result);
 

@@ -30,9 +30,8 @@ class Stripes {
 
   bool TryLock(uint32_t stripe, int rank) {
     uint64_t free = 0;
-    return words_[stripe].holder.compare_exchange_strong(free, NameOf(rank),
-                                                         std::memory_order_acquire,
-                                                         std::memory_order_relaxed);
+    return words_[stripe].holder.compare_exchange_strong(
+        free, NameOf(rank), std::memory_order_acquire, std::memory_order_relaxed);
   }
   void Unlock(uint32_t stripe) { words_[stripe].holder.store(0, std::memory_order_release); }
 

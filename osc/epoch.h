@@ -165,7 +165,8 @@ class Transfers : public internal::EpochBase {
     } else {
       const auto put = [rank](UntypedWindow& window, size_t at, const T& copy) {
         OSC_RETURN_IF_ERROR(window.PutBytes(&copy, sizeof copy, rank, Displacement(at)));
-        return sizeof copy <= transport::kAlwaysCopied ? absl::OkStatus() : window.state().AwaitDirectSources(rank);
+        return sizeof copy <= transport::kAlwaysCopied ? absl::OkStatus()
+                                                       : window.state().AwaitDirectSources(rank);
       };
       Defer(rank, put, index, value);
     }

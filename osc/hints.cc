@@ -83,7 +83,8 @@ absl::Status MergeHints(const Hints& given, bool creating, Hints& kept) {
     if (hint == kHints.end()) {
       if (!key.starts_with("osc_")) continue;
       return Error(ErrorClass::kInfoValue,
-                   absl::StrCat("there is no hint '", key, "'; osc's own are osc_atomics and osc_transport"));
+                   absl::StrCat("there is no hint '", key,
+                                "'; osc's own are osc_atomics and osc_transport"));
     }
     const std::string value(absl::StripAsciiWhitespace(entry.second));
     if (!hint->values.accepts(value)) {

@@ -196,7 +196,8 @@ class UntypedWindow::Operation {
     transport::Port& port = state_.port;
     const transport::Member& member = port.member(rank_);
     const bool reachable = member.mapped || rank_ == port.rank();
-    if (!reachable || (update != nullptr && port.nic_domain())) return Send(source, result, access, update);
+    if (!reachable || (update != nullptr && port.nic_domain()))
+      return Send(source, result, access, update);
     if (update != nullptr) return state_.accumulator.Apply(rank_, *update, access, source, result);
     std::byte* const base = Displace(member.base, access.offset);
     if (source != nullptr) {

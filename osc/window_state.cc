@@ -56,8 +56,10 @@ absl::StatusOr<transport::PortOptions> WindowState::OptionsFor(const Recipe& rec
     const auto found = hints_.find(key);
     return found == hints_.end() ? std::string() : found->second;
   };
-  const std::string atomics = hints_.try_emplace("osc_atomics", transport::SettingValue("OSC_ATOMICS")).first->second;
-  if (atomics != "cpu" && atomics != "nic") return transport::BadSetting("OSC_ATOMICS", "cpu or nic");
+  const std::string atomics =
+      hints_.try_emplace("osc_atomics", transport::SettingValue("OSC_ATOMICS")).first->second;
+  if (atomics != "cpu" && atomics != "nic")
+    return transport::BadSetting("OSC_ATOMICS", "cpu or nic");
   size_t alignment = 1;
   if (!absl::SimpleAtoi(hint("mpi_minimum_memory_alignment"), &alignment)) alignment = 1;
   return transport::PortOptions{

@@ -18,7 +18,8 @@ namespace osc::sync {
 
 // Takes the lock if nothing stands in the way, and otherwise leaves no trace.
 template <typename Word>
-[[gnu::always_inline]] inline bool TryLock(BasicLockWords<Word>& lock, const HostWords& host, LockType type) {
+[[gnu::always_inline]] inline bool TryLock(BasicLockWords<Word>& lock, const HostWords& host,
+                                           LockType type) {
   if (type == LockType::kShared) {
     uint64_t state = lock.state.load(std::memory_order_relaxed);
     return state < LockWords::kWaitingWriter &&
@@ -35,7 +36,8 @@ template <typename Word>
 
 // Returns whether sleepers on the host need waking.
 template <typename Word>
-[[gnu::always_inline]] inline bool Release(BasicLockWords<Word>& lock, const HostWords& host, LockType type) {
+[[gnu::always_inline]] inline bool Release(BasicLockWords<Word>& lock, const HostWords& host,
+                                           LockType type) {
   lock.state.fetch_sub(type == LockType::kShared ? LockWords::kReader : LockWords::kWriter);
   return host.sleepers.load() != 0;
 }

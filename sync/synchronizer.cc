@@ -98,7 +98,8 @@ absl::Status Synchronizer::CheckPassive(int rank) const {
 // Whether an epoch's end must hear back from its targets, rather than just follow its data: a
 // dynamic target may refuse an access, and loads or the NIC may read the memory straight after.
 bool Synchronizer::MustConfirm() const {
-  return port_.flavor() == Flavor::kDynamic || port_.flavor() == Flavor::kShared || port_.nic_domain();
+  return port_.flavor() == Flavor::kDynamic || port_.flavor() == Flavor::kShared ||
+         port_.nic_domain();
 }
 
 absl::Status Synchronizer::BeginAccess(int rank) {

@@ -30,8 +30,7 @@ template <typename Byte>
 absl::StatusOr<bool> Route::TryLeased(const Access& target, const Buffer<Byte>& buffer) {
   const uint64_t begin = target.offset + static_cast<uint64_t>(target.pattern.begin);
   std::array<std::byte, kLeaseSize> lease;
-  Store(Store(Send({.kind = Kind::kLease, .flags = kFetch, .size = 2 * sizeof(uint64_t)}),
-begin),
+  Store(Store(Send({.kind = Kind::kLease, .flags = kFetch, .size = 2 * sizeof(uint64_t)}), begin),
         target.size);
   Expect(lease.data(), lease.size());
   OSC_RETURN_IF_ERROR(Await({0, load_, 0, {0, 0}}));

@@ -33,7 +33,8 @@ void Port::Stop(const absl::Status& why) {
   for (size_t rank = 0; rank < members_.size(); ++rank) {
     const Member& each = members_[rank];
     if (each.route != nullptr) each.route->Cancel();
-    if (each.route != nullptr || each.server != nullptr) LinkTo(static_cast<int>(rank)).Forget(*this);
+    if (each.route != nullptr || each.server != nullptr)
+      LinkTo(static_cast<int>(rank)).Forget(*this);
   }
   // Retry follows the delivery at once, before any waiter learns of the failure.
   engine_.delivering() ? engine_.RetryLater(*this) : DropDirectPaths();

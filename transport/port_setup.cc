@@ -111,7 +111,8 @@ class PortSetup {
     const TransportSet needed = LikelyRoutes() | nic_ | storage.control.provider();
     for (size_t index = 0; index < directory_.size(); ++index) {
       for (const std::span<std::byte> memory : {storage.control.bytes(), data}) {
-        OSC_ASSIGN_OR_RETURN(const std::string key, (needed >> index & 1) != 0 ? Expose(index, memory) : std::string());
+        OSC_ASSIGN_OR_RETURN(const std::string key,
+                             (needed >> index & 1) != 0 ? Expose(index, memory) : std::string());
         offer.AddText(key);
       }
     }
@@ -235,7 +236,8 @@ class PortSetup {
     Member& member = port_.members_[static_cast<size_t>(rank)];
     const auto index = static_cast<size_t>(std::countr_zero(nic_));
     for (size_t skipped = 0; skipped < 2 * index; ++skipped) keys.TakeText();
-    OSC_ASSIGN_OR_RETURN(member.nic_control, Attach(index, port_.team_.peer(rank), keys.TakeText()));
+    OSC_ASSIGN_OR_RETURN(member.nic_control,
+                         Attach(index, port_.team_.peer(rank), keys.TakeText()));
     OSC_ASSIGN_OR_RETURN(member.nic_data, Attach(index, port_.team_.peer(rank), keys.TakeText()));
     if (member.nic_control != nullptr && (member.nic_data != nullptr || member.size == 0)) {
       return absl::OkStatus();

@@ -46,7 +46,8 @@ Regions::Exposure Regions::Expose(Transport& transport, uint64_t begin, uint64_t
   std::shared_ptr<LocalRegion>& region = exposed_[address][&transport];
   if (region == nullptr) {
     // The stream still reaches memory that cannot be exposed.
-    region = transport.Expose({Displace<std::byte>(nullptr, address), end - address}).value_or(nullptr);
+    region =
+        transport.Expose({Displace<std::byte>(nullptr, address), end - address}).value_or(nullptr);
   }
   return {address, region};
 }
@@ -70,12 +71,12 @@ bool Regions::Cover(uint64_t address, const Pattern& pattern) {
   if (access == last_covered_) return true;
   bool covered = true;
   for (uint64_t position = 0; covered && position < pattern.size; position += kStep) {
-    ForEachSweep(
-        pattern, position, std::min(kStep, pattern.size - position), [&](const Sweep& sweep) {
-          for (uint64_t i = 0; covered && i < sweep.count; ++i) {
-            covered = CoverRun(address + sweep.OffsetOf(i), sweep.length);
-          }
-        });
+    ForEachSweep(pattern, position, std::min(kStep, pattern.size - position),
+                 [&](const Sweep& sweep) {
+                   for (uint64_t i = 0; covered && i < sweep.count; ++i) {
+                     covered = CoverRun(address + sweep.OffsetOf(i), sweep.length);
+                   }
+                 });
   }
   if (covered) last_covered_ = access;
   return covered;

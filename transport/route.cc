@@ -36,9 +36,7 @@ Route::Route(Port& port, int rank, Link& link, const Selector& selector)
 }
 
 absl::Status Route::NameRank(const absl::Status& status) const {
-  return ErrorClassOf(status) == ErrorClass::kProcAborted
-             ? RankIsGone(rank_, status)
-             : status;
+  return ErrorClassOf(status) == ErrorClass::kProcAborted ? RankIsGone(rank_, status) : status;
 }
 
 absl::Status Route::AwaitDirectRoom() {
@@ -57,7 +55,8 @@ absl::StatusOr<bool> Route::TryDirect(const Access& target, const Buffer<Byte>& 
   if (!direct_.Suits(target, buffer.pattern, confirmed())) return false;
   // It must not overtake a lock request, or the messages of an earlier epoch.
   if (!confirmed()) OSC_RETURN_IF_ERROR(Await(RemoteTicket()));
-  const uint64_t step = std::min(StepFor(target.pattern, kCredit), StepFor(buffer.pattern, kCredit));
+  const uint64_t step =
+      std::min(StepFor(target.pattern, kCredit), StepFor(buffer.pattern, kCredit));
   for (uint64_t position = 0; position < target.size; position += step) {
     if (position != 0) port_.engine().Intermission();
     OSC_RETURN_IF_ERROR(AwaitDirectRoom());

@@ -15,6 +15,7 @@ osc_cc_binary(
         "//transport",
         "//transport:error",
         "//transport:settings",
+        "//transport:wire",
     ],
 )
 
@@ -30,21 +31,27 @@ sh_test(
 )
 
 # A sample; .ci/full runs the rest.
-sh_test(
-    name = "delaying_test",
+[sh_test(
+    name = "delaying_%s_test" % domain,
     size = "medium",
     srcs = ["//tools:exec_arguments.sh"],
     args = [
         "$(rootpath //conformance:report)",
         "--testee=$(rootpath :faulty_testee)",
         "--transport=shm",
-        "--shard=1/7",
+        "--shard=1/11",
         "--filter=-window-churn,-many-windows",
     ],
     data = [
         ":faulty_testee",
         "//conformance:report",
     ],
-    env = {"CONFORMANCE_FAULT": "delaying"},
+    env = {
+        "CONFORMANCE_FAULT": "delaying",
+        "OSC_ATOMICS": domain,
+    },
     tags = ["no-sanitizer"],
-)
+) for domain in [
+    "cpu",
+    "nic",
+]]

@@ -1,5 +1,8 @@
 #include "conformance/faults/delaying_transport.h"
 
+#include <fcntl.h>
+#include <sys/file.h>
+
 #include <algorithm>
 #include <chrono>
 #include <cstring>
@@ -12,6 +15,7 @@
 
 #include "transport/error.h"
 #include "transport/transport.h"
+#include "transport/wire.h"
 
 namespace osc::conformance {
 namespace {
@@ -19,44 +23,104 @@ namespace {
 using transport::PeerIndex;
 using Clock = std::chrono::steady_clock;
 
-class DelayingRegion : public transport::RemoteRegion {
+// Its key starts with its address, so that this process can attach it too.
+class OwnRegion final : public transport::LocalRegion {
  public:
-  explicit DelayingRegion(std::unique_ptr<RemoteRegion> inner) : inner_(std::move(inner)) {}
+  explicit OwnRegion(std::unique_ptr<LocalRegion> inner) : inner_(std::move(inner)) {}
 
-  size_t direct_threshold() const override { return 256; }
-
-  absl::Status Put(uint64_t offset, std::span<const std::byte> source) override {
-    held_.emplace_back([=, this] {
-      if (inner_->mapped() == nullptr) return inner_->Put(offset, source);
-      std::memcpy(inner_->mapped() + offset, source.data(), source.size());
-      return absl::OkStatus();
-    });
-    return absl::OkStatus();
-  }
-
-  absl::Status Get(uint64_t offset, std::span<std::byte> destination) override {
-    held_.emplace_back([=, this] {
-      if (inner_->mapped() == nullptr) return inner_->Get(offset, destination);
-      std::memcpy(destination.data(), inner_->mapped() + offset, destination.size());
-      return absl::OkStatus();
-    });
-    return absl::OkStatus();
-  }
-
-  absl::StatusOr<bool> Flush() override {
-    for (; !held_.empty(); held_.pop_back()) OSC_RETURN_IF_ERROR(held_.back()());
-    return inner_->Flush();
+  std::byte* data() const override { return inner_->data(); }
+  std::string key() const override {
+    return transport::Writer().Add(data()).bytes() + inner_->key();
   }
 
  private:
+  std::unique_ptr<LocalRegion> inner_;
+};
+
+class DelayingRegion final : public transport::RemoteRegion {
+ public:
+  // `memory` is null if only `inner` reaches it. `unfinished` makes the next Poll report progress.
+  DelayingRegion(std::unique_ptr<RemoteRegion> inner, std::byte* memory, size_t threshold,
+                 bool& unfinished)
+      : inner_(std::move(inner)), memory_(memory), threshold_(threshold), unfinished_(unfinished) {}
+
+  size_t direct_threshold() const override { return threshold_; }
+  size_t copy_limit() const override { return 64; }
+  size_t run_threshold() const override { return 16; }
+
+  absl::Status Put(uint64_t offset, std::span<const std::byte> source) override {
+    std::vector<std::byte> copy;
+    if (source.size() <= copy_limit()) copy.assign(source.begin(), source.end());
+    return Hold([=, this] { return Write(offset, copy.empty() ? source : copy); });
+  }
+
+  absl::Status Get(uint64_t offset, std::span<std::byte> destination) override {
+    return Hold([=, this] { return Read(offset, destination); });
+  }
+
+  absl::Status FetchAdd(uint64_t offset, uint64_t addend, uint64_t* previous) override {
+    return Change(offset, previous, [=](uint64_t word) { return word + addend; });
+  }
+
+  absl::Status CompareSwap(uint64_t offset, uint64_t expected, uint64_t desired,
+                           uint64_t* previous) override {
+    return Change(offset, previous,
+                  [=](uint64_t word) { return word == expected ? desired : word; });
+  }
+
+  absl::StatusOr<bool> Flush() override {
+    if (held_.empty()) return true;
+    for (const size_t kept = held_.size() / 2; held_.size() > kept; held_.pop_back()) {
+      OSC_RETURN_IF_ERROR(held_.back()());
+    }
+    unfinished_ = true;
+    return false;
+  }
+
+ private:
+  absl::Status Hold(std::function<absl::Status()> transfer) {
+    held_.push_back(std::move(transfer));
+    return absl::OkStatus();
+  }
+
+  absl::Status Write(uint64_t offset, std::span<const std::byte> source) {
+    if (memory_ == nullptr) return inner_->Put(offset, source);
+    std::memcpy(memory_ + offset, source.data(), source.size());
+    return absl::OkStatus();
+  }
+
+  absl::Status Read(uint64_t offset, std::span<std::byte> destination) {
+    if (memory_ == nullptr) return inner_->Get(offset, destination);
+    std::memcpy(destination.data(), memory_ + offset, destination.size());
+    return absl::OkStatus();
+  }
+
+  // Under a lock on the program's file, so that like a NIC's it is not atomic against a CPU.
+  template <typename Next>
+  absl::Status Change(uint64_t offset, uint64_t* previous, Next next) {
+    return Hold([=, this] {
+      static const int program = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+      if (flock(program, LOCK_EX) != 0) return SystemError("flock");
+      absl::Status status = Read(offset, std::as_writable_bytes(std::span(previous, 1)));
+      const uint64_t word = next(*previous);
+      if (word != *previous) status.Update(Write(offset, std::as_bytes(std::span(&word, 1))));
+      flock(program, LOCK_UN);
+      return status;
+    });
+  }
+
   std::unique_ptr<RemoteRegion> inner_;
+  std::byte* memory_;
+  size_t threshold_;
+  bool& unfinished_;
   std::vector<std::function<absl::Status()>> held_;
 };
 
 // The delay is at the receiving end, since what Send takes must arrive with no further call.
 class DelayingTransport final : public transport::Transport, private transport::Inbox {
  public:
-  explicit DelayingTransport(std::unique_ptr<Transport> inner) : inner_(std::move(inner)) {}
+  DelayingTransport(std::unique_ptr<Transport> inner, bool has_atomics)
+      : inner_(std::move(inner)), has_atomics_(has_atomics) {}
 
   absl::StatusOr<std::string> Address(bool beyond_loopback) override {
     return inner_->Address(beyond_loopback);
@@ -71,12 +135,12 @@ class DelayingTransport final : public transport::Transport, private transport::
     if (parts.empty() || parts[0].iov_len < 2 || random_() % 8 != 0)
       return inner_->Send(peer, parts);
     const iovec some = {parts[0].iov_base, 1 + random_() % (parts[0].iov_len - 1)};
-    cut_short_ = true;
+    unfinished_ = true;
     return inner_->Send(peer, {&some, 1});
   }
 
   bool Poll(Inbox& inbox) override {
-    bool happened = std::exchange(cut_short_, false);
+    bool happened = std::exchange(unfinished_, false);
     happened |= inner_->Poll(*this);
     for (auto& [peer, queue] : queues_) {
       for (; !queue.empty() && queue.front().due <= Clock::now(); queue.pop_front()) {
@@ -92,7 +156,7 @@ class DelayingTransport final : public transport::Transport, private transport::
 
   bool Arm() override {
     const auto holds = [](const auto& entry) { return !entry.second.empty(); };
-    return !cut_short_ && std::none_of(queues_.begin(), queues_.end(), holds) && inner_->Arm();
+    return !unfinished_ && std::none_of(queues_.begin(), queues_.end(), holds) && inner_->Arm();
   }
 
   void Disarm() override { inner_->Disarm(); }
@@ -100,14 +164,25 @@ class DelayingTransport final : public transport::Transport, private transport::
 
   absl::StatusOr<std::unique_ptr<transport::LocalRegion>> Expose(
       std::span<std::byte> memory) override {
-    return inner_->Expose(memory);
+    OSC_ASSIGN_OR_RETURN(auto region, inner_->Expose(memory));
+    if (region != nullptr) region = std::make_unique<OwnRegion>(std::move(region));
+    return region;
   }
+
+  bool has_atomics() const override { return has_atomics_; }
 
   absl::StatusOr<std::unique_ptr<transport::RemoteRegion>> Attach(PeerIndex peer,
                                                                   const std::string& key) override {
-    OSC_ASSIGN_OR_RETURN(auto region, inner_->Attach(peer, key));
-    if (region != nullptr) region = std::make_unique<DelayingRegion>(std::move(region));
-    return region;
+    transport::Reader reader(key);
+    auto* memory = reader.Take<std::byte*>();
+    std::unique_ptr<transport::RemoteRegion> inner;
+    if (peer != transport::kSelf) {
+      OSC_ASSIGN_OR_RETURN(inner, inner_->Attach(peer, reader.TakeRest()));
+      if (inner == nullptr) return nullptr;
+      memory = inner->mapped();
+    }
+    return std::make_unique<DelayingRegion>(std::move(inner), memory, random_() % 2 * 256,
+                                            unfinished_);
   }
 
  private:
@@ -134,8 +209,9 @@ class DelayingTransport final : public transport::Transport, private transport::
   }
 
   std::unique_ptr<Transport> inner_;
+  bool has_atomics_;
   std::map<PeerIndex, std::deque<Parcel>> queues_;
-  bool cut_short_ = false;
+  bool unfinished_ = false;
   std::minstd_rand random_{1};
 };
 
@@ -147,7 +223,7 @@ void RegisterDelayingTransport(const std::string& inner_name) {
     for (const transport::Component& component : transport::Components()) {
       if (component.name != inner_name) continue;
       OSC_ASSIGN_OR_RETURN(auto inner, component.open(self));
-      return std::make_unique<DelayingTransport>(std::move(inner));
+      return std::make_unique<DelayingTransport>(std::move(inner), inner_name == "shm");
     }
     return Error(ErrorClass::kArg, "there is no transport '" + inner_name + "' to delay");
   };

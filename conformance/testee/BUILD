@@ -64,7 +64,10 @@ osc_cc_binary(
 
 [osc_cc_binary(
     name = mpi + "_testee",
-    srcs = ["mpi_testee.cc"],
+    srcs = [
+        "mpi_testee.cc",
+        "yield_when_idle.cc",
+    ],
     linkopts = ["-ldl"],
     deps = [
         ":job_files",
