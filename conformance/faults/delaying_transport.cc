@@ -10,6 +10,7 @@
 #include <map>
 #include <optional>
 #include <random>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -39,10 +40,11 @@ class OwnRegion final : public transport::LocalRegion {
 
 class DelayingRegion final : public transport::RemoteRegion {
  public:
-  // `memory` is null if only `inner` reaches it. `unfinished` makes the next Poll report progress.
+  // `memory` is null if only `inner` reaches it. The region is in `holders` while it holds any.
   DelayingRegion(std::unique_ptr<RemoteRegion> inner, std::byte* memory, size_t threshold,
-                 bool& unfinished)
-      : inner_(std::move(inner)), memory_(memory), threshold_(threshold), unfinished_(unfinished) {}
+                 std::set<DelayingRegion*>& holders)
+      : inner_(std::move(inner)), memory_(memory), threshold_(threshold), holders_(holders) {}
+  ~DelayingRegion() override { holders_.erase(this); }
 
   size_t direct_threshold() const override { return threshold_; }
   size_t copy_limit() const override { return 64; }
@@ -69,17 +71,21 @@ class DelayingRegion final : public transport::RemoteRegion {
   }
 
   absl::StatusOr<bool> Flush() override {
-    if (held_.empty()) return true;
+    OSC_RETURN_IF_ERROR(status_);
+    return held_.empty();
+  }
+
+  void RunSome() {
     for (const size_t kept = held_.size() / 2; held_.size() > kept; held_.pop_back()) {
-      OSC_RETURN_IF_ERROR(held_.back()());
+      status_.Update(held_.back()());
     }
-    unfinished_ = true;
-    return false;
+    if (held_.empty()) holders_.erase(this);
   }
 
  private:
   absl::Status Hold(std::function<absl::Status()> transfer) {
     held_.push_back(std::move(transfer));
+    holders_.insert(this);
     return absl::OkStatus();
   }
 
@@ -112,7 +118,8 @@ class DelayingRegion final : public transport::RemoteRegion {
   std::unique_ptr<RemoteRegion> inner_;
   std::byte* memory_;
   size_t threshold_;
-  bool& unfinished_;
+  std::set<DelayingRegion*>& holders_;
+  absl::Status status_;
   std::vector<std::function<absl::Status()>> held_;
 };
 
@@ -135,12 +142,17 @@ class DelayingTransport final : public transport::Transport, private transport::
     if (parts.empty() || parts[0].iov_len < 2 || random_() % 8 != 0)
       return inner_->Send(peer, parts);
     const iovec some = {parts[0].iov_base, 1 + random_() % (parts[0].iov_len - 1)};
-    unfinished_ = true;
+    cut_short_ = true;
     return inner_->Send(peer, {&some, 1});
   }
 
   bool Poll(Inbox& inbox) override {
-    bool happened = std::exchange(unfinished_, false);
+    bool happened = std::exchange(cut_short_, false);
+    if (!holders_.empty() && random_() % 4 == 0) {
+      (*std::next(holders_.begin(), static_cast<ptrdiff_t>(random_() % holders_.size())))
+          ->RunSome();
+      happened = true;
+    }
     happened |= inner_->Poll(*this);
     for (auto& [peer, queue] : queues_) {
       for (; !queue.empty() && queue.front().due <= Clock::now(); queue.pop_front()) {
@@ -156,7 +168,8 @@ class DelayingTransport final : public transport::Transport, private transport::
 
   bool Arm() override {
     const auto holds = [](const auto& entry) { return !entry.second.empty(); };
-    return !unfinished_ && std::none_of(queues_.begin(), queues_.end(), holds) && inner_->Arm();
+    return !cut_short_ && holders_.empty() && std::none_of(queues_.begin(), queues_.end(), holds) &&
+           inner_->Arm();
   }
 
   void Disarm() override { inner_->Disarm(); }
@@ -182,7 +195,7 @@ class DelayingTransport final : public transport::Transport, private transport::
       memory = inner->mapped();
     }
     return std::make_unique<DelayingRegion>(std::move(inner), memory, random_() % 2 * 256,
-                                            unfinished_);
+                                            holders_);
   }
 
  private:
@@ -211,7 +224,8 @@ class DelayingTransport final : public transport::Transport, private transport::
   std::unique_ptr<Transport> inner_;
   bool has_atomics_;
   std::map<PeerIndex, std::deque<Parcel>> queues_;
-  bool unfinished_ = false;
+  std::set<DelayingRegion*> holders_;
+  bool cut_short_ = false;
   std::minstd_rand random_{1};
 };
 

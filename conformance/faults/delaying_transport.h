@@ -1,6 +1,6 @@
 // A transport as awkward as the contract allows, on top of a real one. It takes sends in part,
-// delays and splits each peer's stream on its own, maps nothing, and holds direct transfers until
-// their flush, to run them last first. On shm it has atomics too, held in the same way.
+// delays and splits each peer's stream on its own, maps nothing, and holds direct transfers for
+// a while, to run them last first. On shm it has atomics too, held in the same way.
 #pragma once
 
 #include <string>
