@@ -38,8 +38,9 @@ void UpdatePiece(const Update& update, std::byte* window, const Place& place,
                  const std::byte* source, std::byte* result) {
   std::byte* const base = Displace(window, place.offset);
   const Pattern& pattern = place.pattern;
-  if (pattern.contiguous() && place.size == SizeOf(update.type)) {
-    return UpdateOne(update, Displace(base, pattern.begin) + place.position, source, result);
+  if (pattern.contiguous()) {
+    return UpdateRun(update, Displace(base, pattern.begin) + place.position, place.size, source,
+                     result);
   }
   if (result != nullptr) Pack(pattern, base, place.position, {result, place.size});
   if (update.op == Op::kNoOp) return;

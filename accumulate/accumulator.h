@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -36,6 +37,14 @@ struct Update {
     transport::CopyBytes(target, source, size);
   }
   if (result != nullptr) transport::CopyBytes(result, old.data(), size);
+}
+
+// The same for a run of `size` bytes.
+inline void UpdateRun(const Update& update, std::byte* target, size_t size, const std::byte* source,
+                      std::byte* result) {
+  if (size == SizeOf(update.type)) return UpdateOne(update, target, source, result);
+  if (result != nullptr) std::memmove(result, target, size);
+  Reduce(update.op, update.type, target, source, size >> std::countr_zero(SizeOf(update.type)));
 }
 
 // The stripes that a place needs.

@@ -214,7 +214,10 @@ class Transfers : public internal::EpochBase {
   template <Op kOp>
   requires Accumulable<T, kOp>
   void Accumulate(int rank, size_t index, std::span<const T> values, Operator<kOp> /*op*/) {
-    Defer(rank, AccumulateCall(rank, index, values, kOp, nullptr));
+    Defer(rank, [=](UntypedWindow& window) {
+      return window.AccumulateElements(values.data(), values.size(), kElementTypeOf<T>, rank,
+                                       Displacement(index), kOp);
+    });
   }
   template <Op kOp>
   requires Accumulable<T, kOp>
@@ -230,7 +233,13 @@ class Transfers : public internal::EpochBase {
   requires Fetchable<T, kOp>
   void GetAccumulate(int rank, size_t index, std::span<const T> values, std::span<T> old,
                      Operator<kOp> /*op*/) {
-    Defer(rank, GetAccumulateCall(rank, index, values, old, kOp, nullptr));
+    if (kOp != Op::kNoOp && values.size() != old.size()) [[unlikely]] {
+      return Defer(rank, GetAccumulateCall(rank, index, values, old, kOp, nullptr));
+    }
+    Defer(rank, [=](UntypedWindow& window) {
+      return window.GetAccumulateElements(values.data(), old.data(), old.size(), kElementTypeOf<T>,
+                                          rank, Displacement(index), kOp);
+    });
   }
   template <Op kOp>
   requires Fetchable<T, kOp>

@@ -95,6 +95,14 @@ class UntypedWindow::Operation {
                            Issue(origin ? &source : nullptr, result ? &destination : nullptr,
                                  displacement, bytes, update));
   }
+  // For `count` contiguous elements on all sides.
+  [[gnu::noinline]] absl::Status Run(std::optional<const void*> origin, std::optional<void*> result,
+                                     int64_t displacement, size_t count, const Update& update) {
+    OSC_RETURN_IF_ERROR(Refuse(CheckOperator(update.op, update.type, result.has_value())));
+    size_t size = 0;
+    if (__builtin_mul_overflow(count, SizeOf(update.type), &size)) size = SIZE_MAX;
+    return Run(origin, result, displacement, size, &update);
+  }
   absl::Status Refuse(const absl::Status& why) const { return state_.Describe(call_, rank_, why); }
 
  private:
@@ -278,29 +286,42 @@ absl::Status UntypedWindow::GetBytesSlowly(void* result, size_t size, int rank,
   return Operation(*this, "Get", rank).Run(std::nullopt, result, displacement, size, nullptr);
 }
 
-absl::Status UntypedWindow::AccumulateOneSlowly(const void* origin, ElementType type, int rank,
-                                                int64_t displacement, Op op) {
-  const Update update = {op, type};
-  if (origin != nullptr && op != Op::kNoOp && IsLegal(op, type) &&
-      TryQueue(*state_, RecordFor(update), origin, nullptr, SizeOf(type), rank, displacement)) {
-    return absl::OkStatus();
+template <bool kFetches>
+[[gnu::always_inline]] inline absl::Status UntypedWindow::UpdateElements(
+    const char* call, const void* origin, void* result, size_t count, const Update& update,
+    int rank, int64_t displacement) {
+  const bool reads_only = update.op == Op::kNoOp;
+  if (count <= transport::kPieceSize && IsLegal(update.op, update.type) &&
+      (reads_only ? kFetches : origin != nullptr) && (!kFetches || result != nullptr)) [[likely]] {
+    const size_t size = count * SizeOf(update.type);
+    const std::byte* const at = Reach(rank, displacement, size);
+    if (at != nullptr ? state_->lane(rank).TryUpdateRun(update, at, size, origin, result)
+                      : TryQueue(*state_, RecordFor(update), reads_only ? nullptr : origin, result,
+                                 size, rank, displacement)) [[likely]] {
+      return absl::OkStatus();
+    }
   }
-  Operation operation(*this, "Accumulate", rank);
-  OSC_RETURN_IF_ERROR(operation.Refuse(CheckOperator(op, type, /*fetches=*/false)));
-  return operation.Run(origin, std::nullopt, displacement, SizeOf(type), &update);
+  return Operation(*this, call, rank)
+      .Run(reads_only ? std::nullopt : std::optional(origin),
+           kFetches ? std::optional(result) : std::nullopt, displacement, count, update);
+}
+
+absl::Status UntypedWindow::AccumulateElements(const void* origin, size_t count, ElementType type,
+                                               int rank, int64_t displacement, Op op) {
+  return UpdateElements<false>("Accumulate", origin, nullptr, count, {op, type}, rank,
+                               displacement);
+}
+
+absl::Status UntypedWindow::GetAccumulateElements(const void* origin, void* result, size_t count,
+                                                  ElementType type, int rank, int64_t displacement,
+                                                  Op op) {
+  return UpdateElements<true>("GetAccumulate", origin, result, count, {op, type}, rank,
+                              displacement);
 }
 
 absl::Status UntypedWindow::FetchAndOpSlowly(const void* origin, void* result, ElementType type,
                                              int rank, int64_t displacement, Op op) {
-  const Update update = {op, type};
-  if (origin != nullptr && result != nullptr && op != Op::kNoOp && IsLegal(op, type) &&
-      TryQueue(*state_, RecordFor(update), origin, result, SizeOf(type), rank, displacement)) {
-    return absl::OkStatus();
-  }
-  Operation operation(*this, "FetchAndOp", rank);
-  OSC_RETURN_IF_ERROR(operation.Refuse(CheckOperator(op, type, /*fetches=*/true)));
-  return operation.Run(op == Op::kNoOp ? std::nullopt : std::optional(origin), result, displacement,
-                       SizeOf(type), &update);
+  return UpdateElements<true>("FetchAndOp", origin, result, 1, {op, type}, rank, displacement);
 }
 
 absl::Status UntypedWindow::CompareAndSwap(const void* origin, const void* compare, void* result,

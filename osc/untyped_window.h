@@ -103,7 +103,7 @@ class UntypedWindow {
   absl::Status GetAccumulate(const Origin& origin, const Result& result, const Target& target,
                              Op op, Request* request = nullptr);
 
-  // Faster forms for contiguous bytes and for single elements, inline on mapped memory.
+  // Faster forms for contiguous bytes and elements. Some are inline on mapped memory.
   absl::Status PutBytes(const void* origin, size_t size, int rank, int64_t displacement) {
     if (std::byte* const to = Reach(rank, displacement, size); to && origin) [[likely]] {
       transport::CopyBytes(to, origin, size);
@@ -122,7 +122,7 @@ class UntypedWindow {
                              Op op) {
     const bool done = origin != nullptr && op != Op::kNoOp && IsLegal(op, type) &&
                       TryUpdate({op, type}, origin, nullptr, rank, displacement);
-    return done ? absl::OkStatus() : AccumulateOneSlowly(origin, type, rank, displacement, op);
+    return done ? absl::OkStatus() : AccumulateElements(origin, 1, type, rank, displacement, op);
   }
   absl::Status FetchAndOp(const void* origin, void* result, ElementType type, int rank,
                           int64_t displacement, Op op) {
@@ -131,6 +131,10 @@ class UntypedWindow {
                       TryUpdate({op, type}, origin, result, rank, displacement);
     return done ? absl::OkStatus() : FetchAndOpSlowly(origin, result, type, rank, displacement, op);
   }
+  absl::Status AccumulateElements(const void* origin, size_t count, ElementType type, int rank,
+                                  int64_t displacement, Op op);
+  absl::Status GetAccumulateElements(const void* origin, void* result, size_t count,
+                                     ElementType type, int rank, int64_t displacement, Op op);
   absl::Status CompareAndSwap(const void* origin, const void* compare, void* result,
                               ElementType type, int rank, int64_t displacement);
 
@@ -209,8 +213,9 @@ class UntypedWindow {
 
   absl::Status PutBytesSlowly(const void* origin, size_t size, int rank, int64_t displacement);
   absl::Status GetBytesSlowly(void* result, size_t size, int rank, int64_t displacement);
-  absl::Status AccumulateOneSlowly(const void* origin, ElementType type, int rank,
-                                   int64_t displacement, Op op);
+  template <bool kFetches>
+  absl::Status UpdateElements(const char* call, const void* origin, void* result, size_t count,
+                              const accumulate::Update& update, int rank, int64_t displacement);
   absl::Status FetchAndOpSlowly(const void* origin, void* result, ElementType type, int rank,
                                 int64_t displacement, Op op);
   absl::Status LockSlowly(LockType type, int rank, Assertions assertions);

@@ -34,6 +34,20 @@ struct Lane {
     locks.Unlock(stripe);
     return true;
   }
+  // The same for the `size` bytes of whole elements at `at`, if they lie in one stripe.
+  [[gnu::always_inline]] bool TryUpdateRun(const accumulate::Update& update, const std::byte* at,
+                                           size_t size, const void* source, void* result) const {
+    using accumulate::Stripes;
+    const auto offset = static_cast<uint64_t>(at - base);
+    if (size == 0 || offset % Stripes::kWidth + size > Stripes::kWidth ||
+        !stripes->TryLock(Stripes::Of(offset), origin)) {
+      return false;
+    }
+    accumulate::UpdateRun(update, base + offset, size, static_cast<const std::byte*>(source),
+                          static_cast<std::byte*>(result));
+    stripes->Unlock(Stripes::Of(offset));
+    return true;
+  }
 
   std::byte* base = nullptr;
   // The reach in displacement units, and in bytes.

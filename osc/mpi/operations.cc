@@ -54,8 +54,8 @@ constexpr auto kUnknownOp = static_cast<Op>(kOpCount);
 }
 
 template <typename Address>
-bool IsOneOf(const Side<Address>& side, const At& at) {
-  return side.count == 1 && at.count == 1 && side.type == at.type;
+bool IsSameRun(const Side<Address>& side, const At& at) {
+  return side.count == at.count && at.count > 0 && side.type == at.type;
 }
 
 // The target's type, which is most often the local side's too.
@@ -129,8 +129,12 @@ struct Get {
 
 struct Accumulate {
   [[gnu::always_inline]] absl::Status Issue(Window& window, Request* request) const {
-    if (request == nullptr && op != kUnknownOp && IsOneOf(from, at)) {
+    if (request == nullptr && op != kUnknownOp && IsSameRun(from, at)) {
       if (const PredefinedType& type = PredefinedSlot(at.type); type.plain) {
+        if (at.count != 1) {
+          return window.core.AccumulateElements(from.address, static_cast<size_t>(at.count),
+                                                type.element, RankOf(at.rank), at.displacement, op);
+        }
         return window.core.AccumulateOne(from.address, type.element, RankOf(at.rank),
                                          at.displacement, op);
       }
@@ -146,9 +150,14 @@ struct Accumulate {
 
 struct GetAccumulate {
   [[gnu::always_inline]] absl::Status Issue(Window& window, Request* request) const {
-    if (request == nullptr && op != kUnknownOp && IsOneOf(into, at) &&
-        (op == Op::kNoOp || IsOneOf(from, at))) {
+    if (request == nullptr && op != kUnknownOp && IsSameRun(into, at) &&
+        (op == Op::kNoOp || IsSameRun(from, at))) {
       if (const PredefinedType& type = PredefinedSlot(at.type); type.plain) {
+        if (at.count != 1) {
+          return window.core.GetAccumulateElements(from.address, into.address,
+                                                   static_cast<size_t>(at.count), type.element,
+                                                   RankOf(at.rank), at.displacement, op);
+        }
         return window.core.FetchAndOp(from.address, into.address, type.element, RankOf(at.rank),
                                       at.displacement, op);
       }
