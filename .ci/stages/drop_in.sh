@@ -7,7 +7,7 @@ slow_stages+=(drop_in applications newer_mpis)
 stage_drop_in() {
   need_test_packages
   check tools/bazelw test //osc/mpi/test:{openmpi,mpich}_matrix_test --test_timeout=3600 \
-    --test_arg=--shard=1/1 --test_arg=--max_ranks=256
+    --test_arg=--shard=1/1 --test_output=all
 }
 
 stage_applications() {

@@ -73,7 +73,7 @@ sh_test(
     tags = TAGS + ["manual"],
 )
 
-# A sample of the conformance matrix through the drop-in. MPICH spins, so it gets two ranks at most.
+# A sample of the conformance matrix through the drop-in.
 [sh_test(
     name = mpi + "_matrix_test",
     size = "medium",
@@ -83,7 +83,7 @@ sh_test(
         "--implementation=" + mpi,
         "--preload=$(rootpath //osc/mpi:%s/libosc_mpi.so)" % mpi,
         "--shard=1/29",
-    ] + (["--max_ranks=2"] if mpi == "mpich" else []),
+    ],
     data = [
         "//conformance:report",
         "//osc/mpi:%s/libosc_mpi.so" % mpi,
