@@ -1,0 +1,16 @@
+// Four whole programs in plain MPI, in which every rank works.
+//
+//   return MakeProgram(world, spec);
+#pragma once
+
+#include <memory>
+
+#include "benchmarks/worker/mpi_window.h"
+#include "benchmarks/worker/serve.h"
+
+namespace osc::bench {
+
+// Null unless the kind is gups, hash_table, halo or tasks.
+std::unique_ptr<Measurement> MakeProgram(const MpiWorld& world, const Spec& spec);
+
+}  // namespace osc::bench
