@@ -38,11 +38,34 @@ std::string Fate(size_t rank, int wait_status) {
                       ")");
 }
 
-// Ends what the ranks started and left behind, which this process adopts as their subreaper.
-void KillOrphans() {
+// Ends all descendants. This process adopts, as their subreaper, those whose parent has gone.
+void KillDescendants() {
   const std::string path = absl::StrCat("/proc/self/task/", getpid(), "/children");
-  for (pid_t orphan = 0; std::ifstream(path) >> orphan && kill(orphan, SIGKILL) == 0;) {
-    waitpid(orphan, nullptr, 0);
+  for (pid_t child = 0; std::ifstream(path) >> child && kill(child, SIGKILL) == 0;) {
+    waitpid(child, nullptr, 0);
+  }
+}
+
+// The terminal's keys signal the whole process group, so the ranks have had theirs.
+bool IsFromKeyboard(int signal, int code) {
+  return code == SI_KERNEL && (signal == SIGINT || signal == SIGQUIT);
+}
+
+// oscrun is two processes, so that if either is killed the other ends the job. This is the one that
+// the user started: it passes signals to its child, which runs the job, and returns its status.
+int WatchOver(pid_t runner, const sigset_t& caught) {
+  while (true) {
+    siginfo_t info{};
+    const int signal = sigwaitinfo(&caught, &info);
+    if (int status = 0; waitpid(runner, &status, WNOHANG) == runner) {
+      if (WIFEXITED(status)) return WEXITSTATUS(status);
+      KillDescendants();
+      return kKilledBySignal + WTERMSIG(status);
+    }
+    if (std::ranges::count(kForwardedSignals, signal) != 0 &&
+        !IsFromKeyboard(signal, info.si_code)) {
+      kill(runner, signal);
+    }
   }
 }
 
@@ -55,15 +78,27 @@ class Job {
         gather_(ranks_.size()) {}
 
   absl::StatusOr<int> Run() {
-    OSC_RETURN_IF_ERROR(CatchSignals());
+    const sigset_t caught = BlockSignals();
     prctl(PR_SET_CHILD_SUBREAPER, 1);
+    watcher_ = getpid();
+    const pid_t runner = fork();
+    if (runner < 0) return SystemError("fork");
+    if (runner > 0) return WatchOver(runner, caught);
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    prctl(PR_SET_PDEATHSIG, SIGCHLD);
+    signals_ = Descriptor(signalfd(-1, &caught, SFD_CLOEXEC | SFD_NONBLOCK));
+    if (!signals_) return SystemError("signalfd");
     for (size_t rank = 0; rank < ranks_.size(); ++rank) {
       OSC_RETURN_IF_ERROR(WithContext(absl::StrCat("cannot start rank ", rank), Start(rank)));
     }
     while (std::ranges::any_of(ranks_, [](const Rank& rank) { return rank.pid != 0; })) {
+      if (getppid() != watcher_) {
+        KillDescendants();
+        return kKilledBySignal + SIGKILL;
+      }
       OSC_RETURN_IF_ERROR(ServeEvents());
     }
-    if (exit_status_ != 0) KillOrphans();
+    if (exit_status_ != 0) KillDescendants();
     for (Rank& rank : ranks_) rank.DrainOutput();
     return exit_status_;
   }
@@ -80,7 +115,7 @@ class Job {
     LineForwarder err;
   };
 
-  absl::Status CatchSignals() {
+  sigset_t BlockSignals() {
     sigset_t caught;
     sigemptyset(&caught);
     for (const int signal : kForwardedSignals) sigaddset(&caught, signal);
@@ -88,8 +123,7 @@ class Job {
     // Children of a process that ignores SIGCHLD leave no status.
     std::signal(SIGCHLD, SIG_DFL);
     sigprocmask(SIG_BLOCK, &caught, &original_mask_);
-    signals_ = Descriptor(signalfd(-1, &caught, SFD_CLOEXEC | SFD_NONBLOCK));
-    return signals_ ? absl::OkStatus() : SystemError("signalfd");
+    return caught;
   }
 
   absl::Status Start(size_t rank) {
@@ -156,14 +190,11 @@ class Job {
 
   void Handle(const signalfd_siginfo& info) {
     const int signal = static_cast<int>(info.ssi_signo);
-    // The terminal's keys signal the whole process group, so the ranks have had theirs.
-    const bool from_keyboard =
-        info.ssi_code == SI_KERNEL && (signal == SIGINT || signal == SIGQUIT);
     if (signal == SIGCHLD) {
       Reap();
     } else if (signal == SIGALRM) {
       SignalRanks(SIGKILL);
-    } else if (signal != SIGPIPE && !from_keyboard) {
+    } else if (signal != SIGPIPE && !IsFromKeyboard(signal, info.ssi_code)) {
       SignalRanks(signal);
     }
   }
@@ -203,6 +234,7 @@ class Job {
   std::vector<Rank> ranks_;
   GatherServer gather_;
   sigset_t original_mask_{};
+  pid_t watcher_ = 0;
   Descriptor signals_;
   int exit_status_ = 0;
   bool ending_ = false;

@@ -87,6 +87,15 @@ sorted_is 'got 0 got 1'
 start_two
 kill -KILL $!
 await is_gone "$(<pid0)" && await is_gone "$(<pid1)"
+# What a wrapper script started ends too, whichever of oscrun's two processes is killed.
+for killed in watcher runner; do
+  rm -f wrapped runner
+  "$oscrun" -n 1 sh -c 'echo $PPID >runner; sleep 600 & echo $! >wrapped; wait' >output 2>&1 &
+  echo $! >watcher
+  await test -s wrapped
+  kill -KILL "$(<$killed)"
+  await is_gone "$(<wrapped)" && await is_gone "$(<runner)"
+done
 
 # The all-gather and other launchers.
 exits 1 "$oscrun" -n 3 sh -c '[ $OSCRUN_RANK = 2 ] || exec "$0" --gtest_filter=*Gathers' "$sample"
