@@ -1,6 +1,7 @@
 // Owns a file descriptor.
 #pragma once
 
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include <utility>
@@ -26,5 +27,8 @@ class Descriptor {
  private:
   int fd_ = -1;
 };
+
+// Holds a place in the table of descriptors, to give up when there is no other.
+inline Descriptor SpareDescriptor() { return Descriptor(eventfd(0, EFD_CLOEXEC)); }
 
 }  // namespace osc::transport

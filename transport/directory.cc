@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <bit>
 #include <fstream>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
@@ -66,6 +67,12 @@ absl::StatusOr<Directory> Directory::Open() {
   if (!allowed.ok()) return WithContext("OSC_TRANSPORT", allowed.status());
   directory.allowed_ = *allowed;
   return directory;
+}
+
+void Directory::LeaveToParent() {
+  for (Transport*& transport : transports_) {
+    if (transport != nullptr) std::exchange(transport, nullptr)->LeaveToParent();
+  }
 }
 
 absl::StatusOr<TransportSet> Directory::Parse(const std::string& names) const {

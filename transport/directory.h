@@ -44,6 +44,10 @@ class Directory {
   // Null where the component is unusable, and unusable(i) says why.
   std::span<Transport* const> transports() const { return transports_; }
   const absl::Status& unusable(size_t index) const { return unusable_[index]; }
+  // One that was usable at the start.
+  Transport& transport(size_t index) const { return *owned_[index]; }
+  // In the child of a fork: transports() is all null from now on.
+  void LeaveToParent();
 
  private:
   struct Peer {

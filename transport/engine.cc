@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <mutex>
+#include <new>
 #include <thread>
 #include <utility>
 
@@ -32,6 +33,9 @@ constexpr Clock::duration kLongestShun = milliseconds(250);
 constexpr int kRoundsPerClockReading = 16;
 constexpr std::chrono::seconds kFarewellTime(2);
 
+constexpr size_t kReserveSize = size_t{512} * 1024;
+
+// Relaxed: it points to code, and publishes no data.
 std::atomic<void (*)()> idle_hook = nullptr;
 
 // Reads the clock only if a tool wants to know.
@@ -53,7 +57,12 @@ class Engine::Delivery final : public Inbox {
   Delivery(Engine& engine, size_t transport) : engine_(engine), transport_(transport) {}
 
   void Receive(PeerIndex peer, std::span<const std::byte> bytes) override {
-    From(peer).Receive(bytes);
+    Link& link = From(peer);
+    try {
+      link.Receive(bytes);
+    } catch (const std::bad_alloc&) {
+      link.QuitForLackOfMemory();
+    }
   }
   std::span<std::byte> Landing(PeerIndex peer) override { return From(peer).Landing(); }
   void Landed(PeerIndex peer, size_t size) override { From(peer).Landed(size); }
@@ -66,24 +75,13 @@ class Engine::Delivery final : public Inbox {
   size_t transport_;
 };
 
-absl::StatusOr<std::shared_ptr<Engine>> Engine::Acquire() {
-  static auto& mutex = *new std::mutex;
-  static auto& running = *new std::weak_ptr<Engine>;
-  const std::lock_guard lock(mutex);
-  if (auto engine = running.lock()) return engine;
-  OSC_RETURN_IF_ERROR(ProgressThread::Configuration().status());
-  OSC_ASSIGN_OR_RETURN(Directory directory, Directory::Open());
-  Descriptor kick(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-  if (!kick) return SystemError("eventfd");
-  auto engine = std::make_shared<Engine>(std::move(directory), std::move(kick));
-  running = engine;
-  return engine;
-}
-
 void Engine::SetIdleHook(void (*hook)()) { idle_hook = hook; }
 
 Engine::Engine(Directory directory, Descriptor kick)
-    : kick_(std::move(kick)), directory_(std::move(directory)), links_(directory_.size()) {}
+    : kick_(std::move(kick)),
+      directory_(std::move(directory)),
+      links_(directory_.size()),
+      reserve_(std::make_unique_for_overwrite<std::byte[]>(kReserveSize)) {}
 
 Engine::~Engine() {
   progress_thread_.reset();
@@ -91,7 +89,9 @@ Engine::~Engine() {
   // Peers may wait for the last messages, such as the news that a window was abandoned.
   const Clock::time_point deadline = Clock::now() + kFarewellTime;
   while (!pending_.empty() && Clock::now() < deadline) {
-    if (!Poll()) Doze(Sleeper::kApplication, kNapTime);
+    if (Poll()) continue;
+    for (Link* link : pending_) link->Health(/*probe=*/true);
+    Doze(Sleeper::kApplication, kNapTime);
   }
 }
 
@@ -255,7 +255,7 @@ bool Engine::TryProgress() {
   return worked;
 }
 
-bool Engine::Poll() {
+bool Engine::Poll() noexcept {
   bool worked = PushPending();
   delivering_ = true;
   bool received = false;
@@ -308,7 +308,8 @@ Link& Engine::LinkTo(PeerIndex peer, size_t transport) {
   const size_t place = static_cast<PeerIndex>(peer + 1);
   if (place >= links.size()) links.resize(place + 1);
   if (links[place] == nullptr) {
-    links[place] = std::make_unique<Link>(*this, *directory_.transports()[transport], peer);
+    links[place] = std::make_unique<Link>(*this, directory_.transport(transport), peer);
+    if (!inherited_.ok()) links[place]->Lose(inherited_);
   }
   return *links[place];
 }

@@ -23,6 +23,7 @@
 #include "transport/cpu.h"
 #include "transport/descriptor.h"
 #include "transport/directory.h"
+#include "transport/graveyard.h"
 #include "transport/link.h"
 #include "transport/mailbox.h"
 #include "transport/outbox.h"
@@ -32,9 +33,6 @@ namespace osc::transport {
 class ProgressThread;
 
 inline constexpr std::chrono::milliseconds kProbeInterval(20);
-
-// The memory of a closed window.
-using Remains = std::shared_ptr<void>;
 
 struct Statistics {
   // Calls in which a transport took bytes.
@@ -63,12 +61,15 @@ class Engine {
  public:
   // Starts the engine unless it is running; it stops with its last owner. Needs no lock.
   static absl::StatusOr<std::shared_ptr<Engine>> Acquire();
+  // Has Acquire start a second engine, so that a test can hold two ranks. Needs no lock.
+  static void StartAnotherNextTime();
   // Called now and then, without the lock, by application threads that wait. Needs no lock.
   static void SetIdleHook(void (*hook)());
 
   Engine(Directory directory, Descriptor kick);
   ~Engine();
 
+  // Acquire and release order all that the lock covers. The relaxed load only spares a write.
   void lock() {
     if (locked_.exchange(true, std::memory_order_acquire)) [[unlikely]]
       LockContended();
@@ -98,6 +99,10 @@ class Engine {
   void NoteTrouble();
 
   absl::Status StartProgressThread();
+  // In the child of a fork: ends every link and window here, unnoticed by parent and peers.
+  void LeaveToParent();
+  // Frees memory that was set aside for reporting that there is no more.
+  void ReleaseReserve() { reserve_.reset(); }
 
   Link& LinkTo(PeerIndex peer, size_t transport);
   // Takes the link on Wait's rounds until it is drained.
@@ -112,11 +117,12 @@ class Engine {
   // Unless all ranks have agreed to end the window, peers may still write to its memory, which is
   // then kept from reuse until the engine stops.
   void Dispose(Remains remains, bool agreed) {
-    if (!agreed && remains != nullptr) graveyard_.push_back(std::move(remains));
+    if (!agreed && remains != nullptr) graveyard_.KeepForGood(std::move(remains));
     remains = nullptr;
   }
 
   Directory& directory() { return directory_; }
+  Graveyard& graveyard() { return graveyard_; }
   Mailbox& mailbox() { return mailbox_; }
   BatchPool& batch_pool() { return batch_pool_; }
   Statistics& statistics() { return statistics_; }
@@ -133,7 +139,8 @@ class Engine {
   // Lets go of the lock for a moment, or for as long as other threads want it.
   void Breathe();
   void Yield();
-  bool Poll();
+  // A round cannot be left half done, so an exception ends the process.
+  bool Poll() noexcept;
   bool PushPending();
   // Sleeps until something may have happened. One thread watches the descriptors, others follow it.
   void Doze(Sleeper who, std::optional<Clock::duration> limit);
@@ -146,6 +153,7 @@ class Engine {
   }
 
   std::atomic<bool> locked_ = false;
+  // These two are relaxed: they steer who yields or sleeps, and a stale value only costs time.
   std::atomic<uint32_t> contenders_ = 0;
   // Rounds made by application threads. The progress thread reads it without the lock.
   std::atomic<uint64_t> rounds_ = 0;
@@ -175,7 +183,10 @@ class Engine {
   std::vector<Sink*> retries_;
   Mailbox mailbox_;
   Statistics statistics_;
-  std::vector<Remains> graveyard_;
+  Graveyard graveyard_;
+  std::unique_ptr<std::byte[]> reserve_;
+  // Not OK in the child of a fork.
+  absl::Status inherited_;
   std::unique_ptr<ProgressThread> progress_thread_;
 };
 

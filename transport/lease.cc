@@ -55,10 +55,14 @@ absl::StatusOr<bool> Route::TryLeased(const Access& target, const Buffer<Byte>& 
     status = NameRank(StartRuns(*region, place, buffer));
     if (status.ok()) status = port_.AwaitRegion(rank_, region);
   }
+  // A region that has withdrawn its direct path leaves the transfer to the stream.
+  const bool withdrawn = !status.ok() && target.size < region->direct_threshold();
+  if (withdrawn) leases_ = false;
   region.reset();
   if (port_.status().ok()) {
     Store(Tell({.kind = Kind::kLeaseEnd, .size = sizeof address}), address);
   }
+  if (withdrawn) return false;
   OSC_RETURN_IF_ERROR(status);
   return usable;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <new>
 
 #include "absl/strings/str_cat.h"
 #include "transport/engine.h"
@@ -12,15 +13,27 @@ namespace osc::transport {
 Link::Link(Engine& engine, Transport& transport, PeerIndex peer)
     : engine_(engine), transport_(transport), peer_(peer), outbox_(engine.batch_pool()) {}
 
-void Link::StartBatch() {
+void Link::StartBatch() noexcept {
   // A full batch leaves at once, but a transport must not be called from its own Poll.
   if (!outbox_.empty() && !engine_.delivering()) Push();
-  outbox_.StartBatch();
+  try {
+    outbox_.StartBatch();
+  } catch (const std::bad_alloc&) {
+    engine_.ReleaseReserve();
+    outbox_.StartBatch();
+    QuitForLackOfMemory();
+  }
   engine_.ListAsPending(*this);
 }
 
-uint64_t Link::Borrow(std::span<const std::byte> bytes) {
-  outbox_.Borrow(bytes);
+uint64_t Link::Borrow(std::span<const std::byte> bytes) noexcept {
+  try {
+    outbox_.Borrow(bytes);
+  } catch (const std::bad_alloc&) {
+    engine_.ReleaseReserve();
+    outbox_.Borrow(bytes);
+    QuitForLackOfMemory();
+  }
   if (!status_.ok()) outbox_.ReturnBorrowed();
   return outbox_.queued();
 }
@@ -104,6 +117,11 @@ void Link::Dispatch(const Record& record, std::span<const std::byte> body) {
     sender_rank_ = static_cast<int>(selector.sender_rank);
   } else if (record.kind == Kind::kGather) {
     if (!engine_.mailbox().Deliver(record, body)) Reject("a malformed all-gather");
+  } else if (record.kind == Kind::kAbort) {
+    Reader reader(body);
+    if (Sink* const sink = engine_.FindSink(reader.Take<uint64_t>())) {
+      sink->Abort(Error(ErrorClass::kProcAborted, reader.TakeRest()));
+    }
   } else if (record.kind == Kind::kReject) {
     Lose(Error(ErrorClass::kOther, "it refused " + Reader(body).TakeRest()));
   }
@@ -137,14 +155,25 @@ void Link::Lose(const absl::Status& why) {
   engine_.NoteTrouble();
 }
 
-void Link::Reject(const char* what) {
-  if (!status_.ok()) return;
-  // The peer is told, or it would wait for replies for ever.
-  const size_t size = std::strlen(what);
-  std::memcpy(Append({.kind = Kind::kReject, .size = static_cast<uint32_t>(size)}), what, size);
+// The peer is told, or it would wait for replies for ever.
+void Link::SayFarewell(const char* refused) {
+  const size_t size = std::strlen(refused);
+  std::memcpy(Append({.kind = Kind::kReject, .size = static_cast<uint32_t>(size)}), refused, size);
   outbox_.ReturnBorrowed();
   farewell_end_ = outbox_.queued();
+}
+
+void Link::Reject(const char* what) {
+  if (!status_.ok()) return;
+  SayFarewell(what);
   Lose(Error(ErrorClass::kOther, absl::StrCat("it sent ", what)));
+}
+
+void Link::QuitForLackOfMemory() noexcept {
+  engine_.ReleaseReserve();
+  if (!status_.ok()) return;
+  SayFarewell("to go on, being out of memory");
+  Lose(Error(ErrorClass::kNoMem, "this process is out of memory"));
 }
 
 const absl::Status& Link::Health(bool probe) {

@@ -30,6 +30,10 @@ class Sink {
   virtual void OnBulkDone(int rank, Kind kind) = 0;
   // Takes up held-back records again; returns whether any went through.
   virtual bool Retry() = 0;
+  // Ends the window here. It may come before the window is made.
+  virtual void Abort(const absl::Status& why) = 0;
+  // In the child of a fork.
+  virtual void LeaveToParent(const absl::Status& why) = 0;
 
  protected:
   ~Sink() = default;
@@ -54,8 +58,8 @@ class Link {
     Store(Append({.kind = Kind::kSelect, .size = sizeof selector}), selector);
   }
   // Returns the position that sent() reaches when the bytes are no longer needed.
-  uint64_t Borrow(std::span<const std::byte> bytes);
-  void ReturnBorrowed() { outbox_.ReturnBorrowed(); }
+  uint64_t Borrow(std::span<const std::byte> bytes) noexcept;
+  void ReturnBorrowed() noexcept { outbox_.ReturnBorrowed(); }
   uint64_t queued() const { return outbox_.queued(); }
   uint64_t sent() const { return outbox_.sent(); }
   bool drained() const { return outbox_.empty(); }
@@ -70,13 +74,16 @@ class Link {
   void Forget(const Sink& sink);
   void Lose(const absl::Status& why);
   void Reject(const char* what);
+  // Ends the link at both ends. If even that takes more memory than there is, the process ends.
+  void QuitForLackOfMemory() noexcept;
   // Not OK once the peer is lost. With `probe`, also has the transport look, now and then.
   const absl::Status& Health(bool probe);
 
  private:
   friend class Engine;
 
-  void StartBatch();
+  void StartBatch() noexcept;
+  void SayFarewell(const char* refused);
   std::span<const std::byte> ReceiveBulk(std::span<const std::byte> bytes);
   std::span<const std::byte> ReceivePartial(std::span<const std::byte> bytes);
   void Dispatch(const Record& record, std::span<const std::byte> body);

@@ -19,6 +19,12 @@ struct GatherKey {
   uint32_t round;
 };
 
+// No collective has these rounds. In this one the context is a port, whose memory the sender has
+// let go of.
+inline constexpr uint32_t kReleaseRound = UINT32_MAX;
+// This one tells why no collective of the context can succeed any more. It is one record long.
+inline constexpr uint32_t kBrokenRound = UINT32_MAX - 1;
+
 class Mailbox {
  public:
   // Numbers the collectives of a context, equally on all its members.
@@ -28,6 +34,10 @@ class Mailbox {
     Reader reader(body);
     const auto key = reader.Take<GatherKey>();
     if (!reader.ok()) return false;
+    if (key.round == kBrokenRound) {
+      Break(key.context, reader.TakeRest());
+      return true;
+    }
     Letter& letter = letters_[Tie(key)];
     letter.bytes += reader.TakeRest();
     letter.complete = (record.flags & kLast) != 0;
@@ -40,6 +50,13 @@ class Mailbox {
     return std::move(letters_.extract(found).mapped().bytes);
   }
 
+  // The first reason stays.
+  void Break(uint64_t context, const std::string& why) { broken_.try_emplace(context, why); }
+  const std::string* WhyBroken(uint64_t context) const {
+    const auto found = broken_.find(context);
+    return found == broken_.end() ? nullptr : &found->second;
+  }
+
  private:
   struct Letter {
     std::string bytes;
@@ -50,6 +67,7 @@ class Mailbox {
 
   absl::flat_hash_map<Tied, Letter> letters_;
   absl::flat_hash_map<uint64_t, uint32_t> sequences_;
+  absl::flat_hash_map<uint64_t, std::string> broken_;
 };
 
 }  // namespace osc::transport

@@ -16,6 +16,8 @@ iovec Part(std::span<const std::byte> bytes) {
 
 }  // namespace
 
+BatchPool::BatchPool() { spare_.reserve(kSpareBatches); }
+
 std::unique_ptr<Batch> BatchPool::Take() {
   if (spare_.empty()) return std::make_unique_for_overwrite<Batch>();
   std::unique_ptr<Batch> batch = std::move(spare_.back());
@@ -35,8 +37,8 @@ void Outbox::StartBatch() {
 }
 
 void Outbox::Cut(bool close_batch) {
-  cut_ = queued();
   backlog_.push_back({.bytes = {uncut_, cursor_}});
+  cut_ = queued();
   uncut_ = cursor_;
   if (close_batch) {
     backlog_.back().batch = std::move(batch_);

@@ -21,6 +21,7 @@ using Batch = std::array<std::byte, 2 * (kMaxRecordSize + sizeof(Record))>;
 // A link holds a batch only while it has something to send.
 class BatchPool {
  public:
+  BatchPool();
   std::unique_ptr<Batch> Take();
   void Give(std::unique_ptr<Batch> batch);
 

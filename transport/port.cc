@@ -1,6 +1,7 @@
 #include "transport/port.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "absl/container/inlined_vector.h"
@@ -51,7 +52,32 @@ void Port::DropDirectPaths() {
   with_errands_.clear();
 }
 
+void Port::LeaveToParent(const absl::Status& why) {
+  Stop(why);
+  if (storage_ != nullptr) engine_.graveyard().KeepForGood(std::move(storage_));
+  if (fork_hook_) fork_hook_();
+}
+
+// Ranks that reach each other's memory directly each say when they have let go of it.
+void Port::Bury() {
+  const auto release = [](uint64_t port, int sender) {
+    return GatherKey{port, static_cast<uint32_t>(sender), kReleaseRound};
+  };
+  std::vector<Graveyard::Holder> holders;
+  for (int other = 0; other < size(); ++other) {
+    const bool direct = (storage_->exposed_on >> member(other).transport & 1) != 0;
+    if (other == rank() || (!direct && flavor_ != Flavor::kShared)) continue;
+    Link& link = LinkTo(other);
+    Store(link.Append({.kind = Kind::kGather, .flags = kLast, .size = sizeof(GatherKey)}),
+          release(member(other).port, rank()));
+    holders.push_back({&link, release(id_, other)});
+  }
+  engine_.PushAll();
+  engine_.graveyard().Bury(std::move(storage_), std::move(holders));
+}
+
 Remains Port::Close() {
+  const bool failed = !status_.ok();
   Stop(Error(ErrorClass::kWin, "the window has been freed"));
   touched_.clear();
   holding_.clear();
@@ -61,27 +87,58 @@ Remains Port::Close() {
     each.control_region.reset();
     each.base = each.control = nullptr;
   }
+  if (failed && storage_ != nullptr && !neighbors_.empty()) Bury();
   return std::move(storage_);
+}
+
+void Port::TellOfFailure(int other, const absl::Status& why) {
+  const std::string message(why.message().substr(0, kPieceSize));
+  std::memcpy(RouteTo(other).Tell({.kind = Kind::kFail,
+                                   .a = static_cast<uint8_t>(ErrorClassOf(why)),
+                                   .size = static_cast<uint32_t>(message.size())}),
+              message.data(), message.size());
 }
 
 void Port::Fail(const absl::Status& why) {
   if (!status_.ok()) return;
-  const std::string message(why.message().substr(0, kPieceSize));
   for (int other = 0; other < size(); ++other) {
-    if (other == rank()) continue;
-    std::memcpy(RouteTo(other).Tell({.kind = Kind::kFail,
-                                     .a = static_cast<uint8_t>(ErrorClassOf(why)),
-                                     .size = static_cast<uint32_t>(message.size())}),
-                message.data(), message.size());
+    if (other != rank()) TellOfFailure(other, why);
   }
   Stop(why);
   if (!engine_.delivering()) engine_.PushAll();
   engine_.NoteTrouble();
 }
 
+void Port::OnFailure(const Record& record, std::span<const std::byte> body) {
+  const auto error_class = static_cast<ErrorClass>(record.a);
+  const bool known = error_class > ErrorClass::kSuccess && error_class <= ErrorClass::kWin;
+  const absl::Status why = Error(known ? error_class : ErrorClass::kOther, Reader(body).TakeRest());
+  // This rank may exit next. Those that would then miss it must learn the first cause before that,
+  // and the first rank to notice may die before it has told them.
+  for (int distance = 1; distance < size(); ++distance) {
+    const int other = (rank() + distance) % size();
+    const bool acquainted = member(other).server != nullptr || member(other).route != nullptr;
+    if (acquainted || std::has_single_bit(static_cast<unsigned>(distance))) {
+      TellOfFailure(other, why);
+    }
+  }
+  Abort(why);
+}
+
+void Port::Abort(const absl::Status& why) {
+  Stop(why);
+  engine_.NoteTrouble();
+}
+
 absl::Status Port::Health(int other, bool probe) {
   if (!status_.ok() || other == rank()) return status_;
-  return RankIsGone(other, LinkTo(other).Health(probe));
+  return NoteLoss(other, LinkTo(other).Health(probe));
+}
+
+absl::Status Port::NoteLoss(int rank, const absl::Status& why) {
+  absl::Status status = RankIsGone(rank, why);
+  loss_.Update(status);
+  return status;
 }
 
 absl::Status Port::RangeError(int rank, uint64_t offset, const Pattern& pattern) const {
@@ -170,7 +227,10 @@ absl::Status Port::AwaitRegion(int rank, const std::unique_ptr<RemoteRegion>& re
 
 void Port::Wake(int other) {
   if (other == rank()) return engine_.Notify();
-  LinkTo(other).Append({.kind = Kind::kWake});
+  Link& link = LinkTo(other);
+  // A rank that died asleep is woken for ever, and nothing else may be looking for its death.
+  if (!link.drained() && !link.Health(/*probe=*/!engine_.delivering()).ok()) return;
+  link.Append({.kind = Kind::kWake});
   if (!engine_.delivering()) engine_.PushAll();
 }
 
@@ -193,10 +253,7 @@ void Port::OnRecord(int sender, const Record& record, std::span<const std::byte>
   if (record.kind == Kind::kReply) return RouteTo(sender).OnReply(body);
   if (record.kind == Kind::kRefusal) return RouteTo(sender).OnRefusal(record, body);
   if (record.kind != Kind::kFail) return member(sender).server->OnRecord(record, body);
-  const auto error_class = static_cast<ErrorClass>(record.a);
-  const bool known = error_class > ErrorClass::kSuccess && error_class <= ErrorClass::kWin;
-  Stop(Error(known ? error_class : ErrorClass::kOther, Reader(body).TakeRest()));
-  engine_.NoteTrouble();
+  OnFailure(record, body);
 }
 
 std::byte* Port::OnBulk(int sender, const Record& record, std::span<const std::byte> body,

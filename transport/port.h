@@ -7,6 +7,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -89,6 +90,11 @@ class Port final : private Sink {
   const absl::Status& status() const { return status_; }
   // OK unless the window has failed or the rank is lost.
   absl::Status Health(int other, bool probe);
+  // The first loss of a rank that a call on this window has met. No collective can succeed after
+  // it.
+  const absl::Status& loss() const { return loss_; }
+  // `hook` runs in the child of a fork, under the lock, to close the paths that bypass the port.
+  void OnFork(std::function<void()> hook) { fork_hook_ = std::move(hook); }
 
   // Whether the access lies in the rank's memory. For a dynamic window only that rank can tell,
   // under the lock; others get true.
@@ -149,6 +155,8 @@ class Port final : private Sink {
 
   // For routes and servers.
   Handler* handler(Kind kind) const { return handlers_[static_cast<size_t>(kind)]; }
+  // Returns the error that names the rank.
+  absl::Status NoteLoss(int rank, const absl::Status& why);
   void ListAsTouched(Route& route);
   void RetryLater(Server& server);
   void RunErrands(Route& route);
@@ -168,6 +176,7 @@ class Port final : private Sink {
     Memory control;
     Memory data;
     std::vector<std::unique_ptr<LocalRegion>> exposed;
+    TransportSet exposed_on = 0;
   };
 
   bool Admits(const Link& link, uint64_t sender) override;
@@ -176,6 +185,8 @@ class Port final : private Sink {
                     size_t size) override;
   void OnBulkDone(int sender, Kind kind) override;
   bool Retry() override;
+  void Abort(const absl::Status& why) override;
+  void LeaveToParent(const absl::Status& why) override;
 
   Link& LinkTo(int rank) const { return engine_.LinkTo(team_.peer(rank), member(rank).transport); }
   Transport& TransportTo(int rank) const {
@@ -187,12 +198,18 @@ class Port final : private Sink {
   void Stop(const absl::Status& why);
   void DropDirectPaths();
   bool AdvanceErrands();
+  void TellOfFailure(int other, const absl::Status& why);
+  void OnFailure(const Record& record, std::span<const std::byte> body);
+  void Bury();
+  void AbortOthers(const absl::Status& why);
 
   const Team team_;
   Engine& engine_;
   uint64_t id_ = 0;
   Flavor flavor_ = Flavor::kAllocate;
   absl::Status status_;
+  absl::Status loss_;
+  std::function<void()> fork_hook_;
   std::vector<Member> members_;
   std::vector<int> neighbors_;
   bool streamed_ = false;

@@ -78,6 +78,7 @@ class PortSetup {
   absl::StatusOr<std::string> MakeOffer() {
     const Guard guard(port_.engine_);
     OSC_RETURN_IF_ERROR(port_.engine_.StartProgressThread());
+    port_.engine_.graveyard().Sweep(port_.engine_.mailbox());
     wanted_ = directory_.allowed();
     if (!options_.transports.empty()) {
       const auto parsed = directory_.Parse(options_.transports);
@@ -152,6 +153,7 @@ class PortSetup {
     if (transport == nullptr || memory.empty()) return std::string();
     OSC_ASSIGN_OR_RETURN(auto region, transport->Expose(memory));
     if (region == nullptr) return std::string();
+    port_.storage_->exposed_on |= TransportSet{1} << index;
     return port_.storage_->exposed.emplace_back(std::move(region))->key();
   }
 
@@ -281,13 +283,28 @@ class PortSetup {
   std::vector<uint64_t> starts_;
 };
 
+// Not by way of their ports, which may not know their members yet.
+void Port::AbortOthers(const absl::Status& why) {
+  const absl::string_view message = why.message().substr(0, kPieceSize);
+  const Record record = {.kind = Kind::kAbort,
+                         .size = static_cast<uint32_t>(sizeof(uint64_t) + message.size())};
+  for (int other = 0; other < size(); ++other) {
+    if (other == rank()) continue;
+    std::memcpy(Store(LinkTo(other).Append(record), member(other).port), message.data(),
+                message.size());
+  }
+  engine_.PushAll();
+}
+
 absl::Status Port::Connect(const absl::StatusOr<PortOptions>& options,
                            absl::FunctionRef<void()> prepare) {
   absl::Status status = PortSetup(*this).Run(options, prepare);
   if (!status.ok()) {
     const Guard guard(engine_);
     // If a rank died in the last all-gather, others may have got through it.
-    engine_.Dispose(Close(), /*agreed=*/ErrorClassOf(status) != ErrorClass::kProcAborted);
+    const bool agreed = ErrorClassOf(status) != ErrorClass::kProcAborted;
+    if (!agreed && !neighbors_.empty()) AbortOthers(status);
+    engine_.Dispose(Close(), agreed);
   }
   return status;
 }

@@ -7,7 +7,7 @@
 namespace osc::transport {
 
 // Compared when processes join. Raise it with any change to a record or a control block.
-inline constexpr uint32_t kProtocolVersion = 2;
+inline constexpr uint32_t kProtocolVersion = 3;
 
 // Data that passes through a record is cut into pieces of this size, a multiple of every element's.
 inline constexpr size_t kPieceSize = size_t{16} * 1024;
@@ -20,6 +20,7 @@ enum class Kind : uint8_t {
   kSelect,  // Selector: the port that the following records are for.
   kGather,  // GatherKey, bytes: part of an all-gather.
   kReject,  // Text: what was wrong with the receiver's stream, which is no longer read.
+  kAbort,   // Port, text: a death kept the sender from making the window.
   kWake,    // Nothing: a shared word that the receiver waits on has changed.
   // For the origin's side of a port.
   kReply,    // The fetched data of the oldest unanswered request.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <new>
 #include <utility>
 
 #include "transport/error.h"
@@ -36,7 +37,7 @@ Route::Route(Port& port, int rank, Link& link, const Selector& selector)
 }
 
 absl::Status Route::NameRank(const absl::Status& status) const {
-  return ErrorClassOf(status) == ErrorClass::kProcAborted ? RankIsGone(rank_, status) : status;
+  return ErrorClassOf(status) == ErrorClass::kProcAborted ? port_.NoteLoss(rank_, status) : status;
 }
 
 absl::Status Route::AwaitDirectRoom() {
@@ -62,7 +63,11 @@ absl::StatusOr<bool> Route::TryDirect(const Access& target, const Buffer<Byte>& 
     OSC_RETURN_IF_ERROR(AwaitDirectRoom());
     const Place place = {target.offset, target.pattern, position,
                          std::min(step, target.size - position)};
-    OSC_RETURN_IF_ERROR(NameRank(direct_.Start(place, buffer)));
+    if (const absl::Status status = direct_.Start(place, buffer); !status.ok()) {
+      // A region that has withdrawn its direct path leaves the transfer to the stream.
+      if (!direct_.Suits(target, buffer.pattern, /*stream_idle=*/true)) return false;
+      return NameRank(status);
+    }
   }
   // The transport may hold the transfer back until the next round.
   port_.engine().ListAsPending(link_);
@@ -161,9 +166,9 @@ std::byte* Route::StartRequest(Request request, const Access& target, uint64_t p
 size_t Route::SlotOf(const Shape& shape) {
   const auto* const cached = std::find(shapes_.begin(), shapes_.end(), shape.id());
   if (cached != shapes_.end()) return static_cast<size_t>(cached - shapes_.begin());
+  const std::string encoded = shape.Encode();
   const size_t slot = next_slot_++ % kShapeSlots;
   shapes_[slot] = shape.id();
-  const std::string encoded = shape.Encode();
   for (size_t done = 0; done < encoded.size(); done += kPieceSize) {
     const size_t size = std::min(kPieceSize, encoded.size() - done);
     std::memcpy(link_.Append({.kind = Kind::kShape,
@@ -251,7 +256,15 @@ absl::Status Route::TakeRefusal(const Ticket& ticket) {
 }
 
 Route::Expected& Route::Expect(std::byte* to, uint64_t size) {
-  Expected& expected = expected_.emplace_back();
+  try {
+    expected_.emplace_back();
+  } catch (const std::bad_alloc&) {
+    // The request is queued already, and its reply would be taken for the next one's.
+    link_.QuitForLackOfMemory();
+    expected_.assign(1, {});
+    next_expected_ = 0;
+  }
+  Expected& expected = expected_.back();
   expected.load = asked_ = load_;
   expected.to = to;
   expected.size = size;

@@ -184,36 +184,50 @@ absl::Status Team::Send(int rank, const GatherKey& key, const std::string& bytes
 
 absl::StatusOr<std::string> Team::Receive(int rank, const GatherKey& key) const {
   OSC_ASSIGN_OR_RETURN(Link* const link, LinkTo(rank));
+  Mailbox& mailbox = engine_->mailbox();
   std::optional<std::string> bytes;
-  OSC_RETURN_IF_ERROR(
-      engine_->Wait([&] { return bytes || (bytes = engine_->mailbox().Take(key)); },
-                    [&](bool probe) { return RankIsGone(rank, link->Health(probe)); }));
-  OSC_RETURN_IF_ERROR(Unwrap(*bytes));
+  OSC_RETURN_IF_ERROR(engine_->Wait(
+      [&] { return bytes || (bytes = mailbox.Take(key)) || mailbox.WhyBroken(context_); },
+      [&](bool probe) { return RankIsGone(rank, link->Health(probe)); }));
+  if (!bytes) return Health();
   return *std::move(bytes);
 }
 
-// Bruck's algorithm. A rank that meets a dead one passes the error on in its remaining rounds.
+absl::Status Team::Health() const {
+  const std::string* const why = engine_->mailbox().WhyBroken(context_);
+  return why == nullptr ? absl::OkStatus() : Error(ErrorClass::kProcAborted, *why);
+}
+
+// Tells the ranks that this one sends to, which may be a collective ahead. They pass it on.
+absl::Status Team::Break(const absl::Status& why) const {
+  engine_->mailbox().Break(context_, std::string(why.message().substr(0, kPieceSize)));
+  absl::Status first = Health();
+  for (int distance = 1; distance < size(); distance *= 2) {
+    Send((rank_ - distance + size()) % size(), {context_, 0, kBrokenRound},
+         std::string(first.message()))
+        .IgnoreError();
+  }
+  return first;
+}
+
+// Bruck's algorithm.
 absl::StatusOr<Gathered> Team::AllGather(const absl::StatusOr<std::string>& mine) const {
   if (rank_ < 0) return Error(ErrorClass::kGroup, "this process is not in the group");
   const Guard guard(*engine_);
   GatherKey key = {context_, engine_->mailbox().NextSequence(context_), 0};
   // Part i is that of rank_ + i.
   Gathered parts = {Wrap(mine)};
-  absl::Status status;
   for (int distance = 1; distance < size(); distance *= 2, ++key.round) {
     const auto count = static_cast<size_t>(std::min(distance, size() - distance));
     Writer packed;
-    for (size_t i = 0; i < count && status.ok(); ++i) packed.AddText(parts[i]);
-    status.Update(Send((rank_ - distance + size()) % size(), key,
-                       status.ok() ? Wrap(packed.bytes()) : Wrap(status)));
-    if (!status.ok()) continue;
-    const auto received = Receive((rank_ + distance) % size(), key);
-    status = received.status();
-    if (!status.ok()) continue;
+    for (size_t i = 0; i < count; ++i) packed.AddText(parts[i]);
+    absl::Status sent = Health();
+    if (sent.ok()) sent = Send((rank_ - distance + size()) % size(), key, packed.bytes());
+    const auto received = sent.ok() ? Receive((rank_ + distance) % size(), key) : sent;
+    if (!received.ok()) return Break(received.status());
     Reader reader(*received);
     for (size_t i = 0; i < count; ++i) parts.push_back(reader.TakeText());
   }
-  OSC_RETURN_IF_ERROR(status);
   std::rotate(parts.begin(), parts.end() - rank_, parts.end());
   return UnwrapAll(std::move(parts));
 }

@@ -25,6 +25,7 @@ class Team {
   Team Subset(std::span<const int> ranks, uint64_t tag) const;
 
   // Collective, in O(log size) rounds. If any rank passes an error, all get the first such error.
+  // Once a member is lost, it fails for good, and without waiting for ranks that do not call it.
   absl::StatusOr<std::vector<std::string>> AllGather(const absl::StatusOr<std::string>& mine) const;
 
   // Negative if this process is not a member.
@@ -37,6 +38,8 @@ class Team {
   absl::StatusOr<Link*> LinkTo(int rank) const;
   absl::Status Send(int rank, const GatherKey& key, const std::string& bytes) const;
   absl::StatusOr<std::string> Receive(int rank, const GatherKey& key) const;
+  absl::Status Health() const;
+  absl::Status Break(const absl::Status& why) const;
 
   std::shared_ptr<Engine> engine_;
   std::vector<PeerIndex> peers_;

@@ -140,6 +140,11 @@ class Transport {
   // the peer is gone, a later Poll reports it Lost. One that is slow or stopped is not gone.
   virtual void Probe(PeerIndex peer) = 0;
 
+  // Called in the child of a fork. It closes the child's descriptors, which would hide the parent's
+  // death from peers, and does nothing else that they could see. The child then neither calls nor
+  // destroys the transport, but may destroy regions.
+  virtual void LeaveToParent() {}
+
   // Page-aligned, backed memory that peers on this host can map; null if the transport has none.
   virtual absl::StatusOr<std::unique_ptr<LocalRegion>> Allocate(size_t size);
 

@@ -31,6 +31,9 @@ class Heap {
   // Takes what Allocate returned.
   void Free(std::span<std::byte> pages);
 
+  // In the child of a fork: keeps Free from taking pages away from the parent.
+  void LeaveToParent() { file_ = {}; }
+
   // Nothing unless all of `memory` lies in one chunk.
   std::optional<HeapLocation> Locate(std::span<std::byte> memory);
 

@@ -86,7 +86,10 @@ absl::StatusOr<Descriptor> FileName::Open() const {
   // Looking first keeps this from opening some other process's file, which may have effects.
   if (!Exists()) return gone();
   Descriptor file(open(PathOf(*this).c_str(), O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
-  if (!file) return errno == ENOENT ? gone() : SystemError(PathOf(*this));
+  if (!file) {
+    const absl::Status failure = SystemError(PathOf(*this));
+    return Exists() ? failure : gone();
+  }
   OSC_ASSIGN_OR_RETURN(const FileName opened, Of(file));
   if (opened.inode != inode) return gone();
   return file;

@@ -66,27 +66,40 @@ class ThroughKernel final : public RemoteRegion {
   ThroughKernel(pid_t pid, PeerId id, uint64_t id_address, uint64_t address)
       : pid_(pid), id_(id), id_address_(id_address), address_(address) {}
 
-  size_t direct_threshold() const override { return kKernelThreshold; }
+  size_t direct_threshold() const override { return forbidden_ ? SIZE_MAX : kKernelThreshold; }
   absl::Status Put(uint64_t offset, std::span<const std::byte> source) override {
     // The peer may have died and its process id gone to a stranger.
-    if (!HoldsId(pid_, id_address_, id_)) return Ended();
+    OSC_RETURN_IF_ERROR(CheckId());
     return Move(process_vm_writev, offset, const_cast<std::byte*>(source.data()), source.size());
   }
   absl::Status Get(uint64_t offset, std::span<std::byte> destination) override {
     OSC_RETURN_IF_ERROR(Move(process_vm_readv, offset, destination.data(), destination.size()));
-    return HoldsId(pid_, id_address_, id_) ? absl::OkStatus() : Ended();
+    return CheckId();
   }
 
  private:
   static absl::Status Ended() { return Error(ErrorClass::kProcAborted, "its process has ended"); }
 
+  // A filter or a change of user may forbid the calls at any time. The stream then takes over.
+  void NoteIfForbidden() { forbidden_ = errno == EPERM || errno == ENOSYS || errno == EACCES; }
+
+  absl::Status CheckId() {
+    errno = 0;
+    if (HoldsId(pid_, id_address_, id_)) return absl::OkStatus();
+    NoteIfForbidden();
+    return Ended();
+  }
+
   absl::Status Move(decltype(&process_vm_readv) call, uint64_t offset, std::byte* data,
-                    size_t size) const {
+                    size_t size) {
     for (size_t done = 0; done < size;) {
       const iovec local = {data + done, size - done};
       const iovec remote = RemotePart(address_ + offset + done, size - done);
       const ssize_t moved = call(pid_, &local, 1, &remote, 1, 0);
-      if (moved <= 0) return errno == ESRCH ? Ended() : SystemError("copy between processes");
+      if (moved <= 0) {
+        NoteIfForbidden();
+        return errno == ESRCH ? Ended() : SystemError("copy between processes");
+      }
       done += static_cast<size_t>(moved);
     }
     return absl::OkStatus();
@@ -96,6 +109,7 @@ class ThroughKernel final : public RemoteRegion {
   PeerId id_;
   uint64_t id_address_;
   uint64_t address_;
+  bool forbidden_ = false;
 };
 
 }  // namespace

@@ -88,6 +88,7 @@ bool RingReader::Read(absl::FunctionRef<void(std::span<const std::byte>)> delive
     // The next cell is probably in the writer's cache; a reply should not wait for that miss.
     if (size <= kInlineSize && count == 0) break;
   }
+  // Again, so that the look at the writer's wish cannot pass them.
   header_->cells_read.store(cells_);
   return header_->writer_wants_room.load() != 0 && header_->writer_wants_room.exchange(0) != 0;
 }

@@ -15,6 +15,10 @@
 namespace osc::transport::shm {
 
 // Starts out zeroed. The data area follows it.
+//
+// A release store of `stamp` publishes a message, and one of `cells_read` or `bytes_read` gives its
+// place back; the other end loads them with at least acquire. Where an end stores and then looks
+// whether the other needs waking, both accesses are sequentially consistent or fenced.
 struct RingHeader {
   static constexpr uint32_t kCells = 60;
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
 #include "transport/cpu.h"
 #include "transport/error.h"
@@ -40,10 +41,11 @@ constexpr size_t RingOffset(uint32_t ring) {
   return kLobbySize + large * kLargeRingSize + (ring - large) * kSmallRingSize;
 }
 
-// The start of a process's file of rings.
+// The start of a process's file of rings. All accesses are sequentially consistent, since each side
+// stores one word and then looks at another. A sender may die between any two of them.
 struct Lobby {
-  // Set by the owner before it sleeps. Whoever clears it writes to the pipe.
-  alignas(kCacheLine) std::atomic<uint32_t> asleep;
+  // The number of the owner's present sleep, or zero. A sender clears it after writing to the pipe.
+  alignas(kCacheLine) std::atomic<uint64_t> asleep;
   alignas(kCacheLine) std::atomic<uint32_t> rings_claimed;
   // Raised after a ring has been opened, so that the owner need not watch unopened ones.
   std::atomic<uint32_t> rings_opened;
@@ -96,6 +98,7 @@ class ShmTransport final : public Transport {
     shm->pipe_ = Descriptor(ends[0]);
     shm->pipe_writer_ = Descriptor(ends[1]);
     OSC_ASSIGN_OR_RETURN(shm->card_.pipe, FileName::Of(shm->pipe_));
+    shm->spare_ = SpareDescriptor();
     return shm;
   }
 
@@ -120,15 +123,16 @@ class ShmTransport final : public Transport {
 
   absl::StatusOr<size_t> Send(PeerIndex index, std::span<const iovec> parts) override {
     Peer& peer = *peers_[index];
-    if (!peer.ring) [[unlikely]]
-      OSC_RETURN_IF_ERROR(ClaimRing(peer));
+    if (!peer.ring) [[unlikely]] {
+      if (!Survive(ClaimRing(peer))) return Fate(peer);
+    }
     const size_t written = peer.ring.Write(parts);
     if (written != 0) Wake(peer);
     return written;
   }
 
   bool Poll(Inbox& inbox) override {
-    if (LobbyIn(rings_).rings_opened.load() != senders_.size()) [[unlikely]]
+    if (LobbyIn(rings_).rings_opened.load() != rings_greeted_) [[unlikely]]
       GreetSenders();
     bool worked = false;
     for (Sender& sender : senders_) {
@@ -147,8 +151,8 @@ class ShmTransport final : public Transport {
 
   bool Arm() override {
     Lobby& lobby = LobbyIn(rings_);
-    lobby.asleep.store(1);
-    return lobby.rings_opened.load() == senders_.size() && newly_gone_.empty() &&
+    lobby.asleep.store(++sleeps_);
+    return lobby.rings_opened.load() == rings_greeted_ && newly_gone_.empty() &&
            std::none_of(senders_.begin(), senders_.end(),
                         [](const Sender& sender) { return sender.ring.Ready(); });
   }
@@ -161,9 +165,17 @@ class ShmTransport final : public Transport {
 
   void Probe(PeerIndex index) override {
     Peer& peer = *peers_[index];
-    if (peer.gone || peer.card.rings.Exists()) return;
+    if (peer.gone || (breakdown_.ok() && peer.card.rings.Exists())) return;
     peer.gone = true;
     newly_gone_.push_back(index);
+  }
+
+  void LeaveToParent() override {
+    heap_.LeaveToParent();
+    for (Descriptor* each : {&rings_file_, &pipe_, &pipe_writer_, &spare_}) *each = {};
+    for (const auto& peer : peers_) {
+      if (peer != nullptr) peer->pipe = {};
+    }
   }
 
   absl::StatusOr<std::unique_ptr<LocalRegion>> Allocate(size_t size) override {
@@ -186,19 +198,55 @@ class ShmTransport final : public Transport {
     RingReader ring;
   };
 
-  // Opens the way to wake the peer.
-  static absl::Status Approach(Peer& peer) {
-    if (peer.pipe) return absl::OkStatus();
-    OSC_ASSIGN_OR_RETURN(const Descriptor file, peer.card.rings.Open());
-    OSC_ASSIGN_OR_RETURN(peer.lobby, Mapping::Of(file, 0, sizeof(Lobby)));
-    // Open for reading too, so that a write after the peer's death raises no SIGPIPE.
-    OSC_ASSIGN_OR_RETURN(peer.pipe, peer.card.pipe.Open());
-    return absl::OkStatus();
+  // Opens a peer's file for a moment, which works even if the process is out of descriptors.
+  absl::Status With(const FileName& name, absl::FunctionRef<absl::Status(const Descriptor&)> use) {
+    absl::StatusOr<Descriptor> file = name.Open();
+    if (!file.ok()) {
+      spare_ = {};
+      file = name.Open();
+    }
+    absl::Status status = file.ok() ? use(*file) : file.status();
+    file = Descriptor();
+    if (!spare_) spare_ = SpareDescriptor();
+    return status;
   }
 
-  absl::Status ClaimRing(Peer& peer) const {
+  // A peer that this process cannot answer would wait for ever. With no way to tell it alone, the
+  // transport withdraws its rings, which all peers notice.
+  bool Survive(const absl::Status& status) {
+    if (!status.ok() && ErrorClassOf(status) != ErrorClass::kProcAborted && breakdown_.ok()) {
+      breakdown_ = WithContext("shm has failed in this process", status);
+      rings_file_ = {};
+    }
+    return status.ok();
+  }
+
+  // Why a peer whose rings are out of reach is so.
+  absl::Status Fate(const Peer& peer) const {
+    if (!breakdown_.ok()) return breakdown_;
+    return peer.card.pipe.Exists()
+               ? Error(ErrorClass::kNoMem, "it ran out of memory or descriptors for shm")
+               : Error(ErrorClass::kProcAborted, "its process has left the job");
+  }
+
+  // Opens the way to wake the peer.
+  absl::Status Approach(Peer& peer) {
+    if (peer.lobby.data() != nullptr) return absl::OkStatus();
+    // Open for reading too, so that a write after the peer's death raises no SIGPIPE.
+    if (auto pipe = peer.card.pipe.Open(); pipe.ok()) peer.pipe = *std::move(pipe);
+    return With(peer.card.rings, [&](const Descriptor& file) -> absl::Status {
+      OSC_ASSIGN_OR_RETURN(peer.lobby, Mapping::Of(file, 0, sizeof(Lobby)));
+      return absl::OkStatus();
+    });
+  }
+
+  absl::Status ClaimRing(Peer& peer) {
+    OSC_RETURN_IF_ERROR(breakdown_);
     OSC_RETURN_IF_ERROR(Approach(peer));
-    OSC_ASSIGN_OR_RETURN(const Descriptor file, peer.card.rings.Open());
+    return With(peer.card.rings, [&](const Descriptor& file) { return ClaimRingIn(file, peer); });
+  }
+
+  absl::Status ClaimRingIn(const Descriptor& file, Peer& peer) const {
     Lobby& lobby = LobbyIn(peer.lobby);
     const uint32_t ring = lobby.rings_claimed.fetch_add(1);
     if (ring >= kMaxRings) return Error(ErrorClass::kOther, "it has no ring left");
@@ -210,16 +258,26 @@ class ShmTransport final : public Transport {
     return absl::OkStatus();
   }
 
-  static void Wake(const Peer& peer) {
+  void Wake(const Peer& peer) {
     // Pairs with Arm: the peer sees what was written, or this sees that it sleeps.
     FullFence();
-    std::atomic<uint32_t>& asleep = LobbyIn(peer.lobby).asleep;
-    if (asleep.load() == 0 || asleep.exchange(0) == 0) return;
-    [[maybe_unused]] const ssize_t count = write(peer.pipe.get(), "", 1);
+    std::atomic<uint64_t>& asleep = LobbyIn(peer.lobby).asleep;
+    uint64_t sleep = asleep.load();
+    if (sleep == 0) return;
+    Survive(peer.pipe ? Knock(peer.pipe) : With(peer.card.pipe, &Knock));
+    // Only now, or a death in between would leave the peer asleep with no one to wake it.
+    asleep.compare_exchange_strong(sleep, 0);
+  }
+
+  static absl::Status Knock(const Descriptor& pipe) {
+    // A full pipe wakes its reader too.
+    [[maybe_unused]] const ssize_t count = write(pipe.get(), "", 1);
+    return absl::OkStatus();
   }
 
   void GreetSenders() {
     Lobby& lobby = LobbyIn(rings_);
+    rings_greeted_ = lobby.rings_opened.load();
     for (uint32_t ring = 0; ring < std::min(lobby.rings_claimed.load(), kMaxRings); ++ring) {
       if (!lobby.open[ring].exchange(false)) continue;
       const RingReader reader({rings_.data() + RingOffset(ring), RingSize(ring)});
@@ -232,7 +290,7 @@ class ShmTransport final : public Transport {
       inbox.Receive(sender.index, bytes);
     };
     Peer& peer = *peers_[sender.index];
-    if (sender.ring.Read(deliver) && Approach(peer).ok()) Wake(peer);
+    if (sender.ring.Read(deliver) && Survive(Approach(peer))) Wake(peer);
   }
 
   void ReportGone(Inbox& inbox) {
@@ -241,7 +299,7 @@ class ShmTransport final : public Transport {
       for (Sender& sender : senders_) {
         while (sender.index == index && sender.ring.Ready()) Drain(sender, inbox);
       }
-      inbox.Lost(index, Error(ErrorClass::kProcAborted, "its process has left the job"));
+      inbox.Lost(index, Fate(*peers_[index]));
     }
   }
 
@@ -254,6 +312,11 @@ class ShmTransport final : public Transport {
   Descriptor pipe_;
   // Without a writer of its own, the pipe would read as closed whenever a peer leaves.
   Descriptor pipe_writer_;
+  Descriptor spare_;
+  absl::Status breakdown_;
+  uint64_t sleeps_ = 0;
+  // Not the number of senders: one may die between opening its ring and counting it.
+  uint32_t rings_greeted_ = 0;
   std::vector<std::unique_ptr<Peer>> peers_;
   absl::flat_hash_map<PeerId, PeerIndex> index_of_;
   std::vector<Sender> senders_;

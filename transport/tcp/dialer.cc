@@ -107,6 +107,8 @@ void Dialer::Advance(PeerIndex peer, Dial& dial) {
 
 absl::Status Dialer::Advance(PeerIndex peer, const Hello& hello, Attempt& attempt) {
   if (attempt.stage == Stage::kScheduled && attempt.start <= Clock::now()) {
+    // Descriptors may come free, so their lack is fatal only if it lasts.
+    if (!SpareDescriptor()) return Redial(attempt, SystemError(attempt.endpoint.ToString()));
     OSC_ASSIGN_OR_RETURN(attempt.socket, StartConnecting(attempt.endpoint, timeout_));
     attempt.stage = Stage::kConnecting;
   }
@@ -116,7 +118,7 @@ absl::Status Dialer::Advance(PeerIndex peer, const Hello& hello, Attempt& attemp
       return epoll_.Watch(attempt.socket.get(), EPOLLIN, peer);
     }
     if (errno == EAGAIN) return epoll_.Watch(attempt.socket.get(), EPOLLOUT, peer);
-    if (errno == ECONNRESET || errno == EPIPE) return Redial(attempt);
+    if (errno == ECONNRESET || errno == EPIPE) return RedialAfterHangUp(attempt);
     return SystemError(attempt.endpoint.ToString());
   }
   return attempt.stage == Stage::kAwaitingAnswer ? ReadAnswer(hello, attempt) : absl::OkStatus();
@@ -125,7 +127,7 @@ absl::Status Dialer::Advance(PeerIndex peer, const Hello& hello, Attempt& attemp
 absl::Status Dialer::ReadAnswer(const Hello& hello, Attempt& attempt) {
   const HelloReader::State state = attempt.reader.Read(attempt.socket.get());
   if (state == HelloReader::State::kIncomplete) return absl::OkStatus();
-  if (state == HelloReader::State::kClosed) return Redial(attempt);
+  if (state == HelloReader::State::kClosed) return RedialAfterHangUp(attempt);
   const Hello& answer = attempt.reader.hello();
   if (answer.from != hello.to || !answer.IsFor(hello.from, own_secret_)) {
     return Error(ErrorClass::kOther, attempt.endpoint.ToString() + ": something else answered");
@@ -135,12 +137,16 @@ absl::Status Dialer::ReadAnswer(const Hello& hello, Attempt& attempt) {
   return absl::OkStatus();
 }
 
-// A live peer hangs up if its own call is to win, or if strangers crowded us out. A dead one
-// refuses the next attempt.
-absl::Status Dialer::Redial(Attempt& attempt) {
-  if (++attempt.hang_ups > timeout_ / kRedialDelay) {
-    return Error(ErrorClass::kOther, attempt.endpoint.ToString() + ": it keeps hanging up");
-  }
+// A live peer hangs up if its own call is to win, if strangers crowded us out, or if it has no
+// descriptor left. A dead one refuses the next attempt.
+absl::Status Dialer::RedialAfterHangUp(Attempt& attempt) {
+  return Redial(attempt, Error(ErrorClass::kOther,
+                               attempt.endpoint.ToString() +
+                                   ": it keeps hanging up, and may be out of descriptors"));
+}
+
+absl::Status Dialer::Redial(Attempt& attempt, const absl::Status& why) {
+  if (++attempt.redials > timeout_ / kRedialDelay) return why;
   Close(attempt);
   attempt.reader = {};
   attempt.stage = Stage::kScheduled;

@@ -44,7 +44,7 @@ class Dialer {
     Endpoint endpoint;
     Stage stage = Stage::kScheduled;
     Clock::time_point start;
-    int hang_ups = 0;
+    int redials = 0;
     Descriptor socket;
     HelloReader reader;
     absl::Status failure;
@@ -60,7 +60,9 @@ class Dialer {
   void Advance(PeerIndex peer, Dial& dial);
   absl::Status Advance(PeerIndex peer, const Hello& hello, Attempt& attempt);
   absl::Status ReadAnswer(const Hello& hello, Attempt& attempt);
-  absl::Status Redial(Attempt& attempt);
+  absl::Status RedialAfterHangUp(Attempt& attempt);
+  // Gives up with `why` once the timeout's worth of delays is spent.
+  absl::Status Redial(Attempt& attempt, const absl::Status& why);
   void Close(Attempt& attempt);
 
   Secret own_secret_{};

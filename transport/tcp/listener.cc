@@ -21,6 +21,7 @@ absl::StatusOr<Listener> Listener::Create(PeerId self, std::chrono::seconds time
   OSC_ASSIGN_OR_RETURN(listener.epoll_, Epoll::Create());
   OSC_ASSIGN_OR_RETURN(listener.timer_, Timer::Create());
   OSC_RETURN_IF_ERROR(listener.epoll_.Watch(listener.timer_.descriptor(), EPOLLIN, 0));
+  listener.spare_ = SpareDescriptor();
   return listener;
 }
 
@@ -53,8 +54,13 @@ void Listener::Accept(const Descriptor& listening, std::vector<Caller>& callers)
     const int fd = accept4(listening.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd < 0) {
       if (errno == EAGAIN) return;
-      if ((errno == EMFILE || errno == ENFILE) && !strangers_.empty()) DropOldest();
-      break;
+      if (errno != EMFILE && errno != ENFILE) break;
+      if (!strangers_.empty()) {
+        DropOldest();
+        break;
+      }
+      if (!HangUpOnNext(listening)) return;
+      continue;
     }
     Stranger stranger{Descriptor(fd), Clock::now() + timeout_, {}};
     if (Identify(stranger, callers) || !epoll_.Watch(fd, EPOLLIN, 0).ok()) continue;
@@ -73,6 +79,16 @@ bool Listener::Identify(Stranger& stranger, std::vector<Caller>& callers) {
     callers.push_back({hello.from, std::move(stranger.socket)});
   }
   return true;
+}
+
+// A caller left in the kernel's queue would wait for ever. This way it dials again until the
+// timeout, in case descriptors come free.
+bool Listener::HangUpOnNext(const Descriptor& listening) {
+  spare_ = {};
+  const bool called = bool(Descriptor(accept4(listening.get(), nullptr, nullptr, SOCK_CLOEXEC)));
+  const bool nobody = !called && errno == EAGAIN;
+  spare_ = SpareDescriptor();
+  return !nobody;
 }
 
 void Listener::DropOldest() {

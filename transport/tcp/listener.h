@@ -50,12 +50,15 @@ class Listener {
   // Returns whether the stranger is done with, as a caller or not.
   bool Identify(Stranger& stranger, std::vector<Caller>& callers);
   void DropOldest();
+  // Returns false if nobody was calling.
+  bool HangUpOnNext(const Descriptor& listening);
 
   PeerId self_ = 0;
   std::chrono::seconds timeout_{};
   Card card_;
   Epoll epoll_;
   Timer timer_;
+  Descriptor spare_;
   std::vector<Descriptor> sockets_;
   // Oldest first.
   std::list<Stranger> strangers_;

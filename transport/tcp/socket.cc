@@ -85,6 +85,10 @@ void Configure(const Descriptor& socket, seconds timeout) {
   SetOption(socket, IPPROTO_TCP, TCP_KEEPINTVL, interval);
   SetOption(socket, IPPROTO_TCP, TCP_KEEPCNT, std::max<int64_t>(timeout.count() / interval - 1, 1));
   SetOption(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
+  // From Linux 6.15 on, this bounds the time between probes of a closed window.
+  constexpr int kTcpRtoMaxMs = 44;
+  constexpr int64_t kLongestRtoSeconds = 120;
+  SetOption(socket, IPPROTO_TCP, kTcpRtoMaxMs, 1000 * std::min(interval, kLongestRtoSeconds));
 }
 
 bool IsSilent(const Descriptor& socket, seconds timeout) {

@@ -27,6 +27,11 @@ constexpr std::chrono::microseconds kQuietCheckInterval{50};
 // Without a connection Poll makes no system call, so even the clock is worth skipping.
 constexpr unsigned kIdlePollsPerClockRead = 8;
 
+// Whether the call may succeed later. The kernel's own buffers can run out for a while.
+bool IsPassing(int error) {
+  return error == EAGAIN || error == EINTR || error == ENOBUFS || error == ENOMEM;
+}
+
 absl::Status ConnectionError() {
   return Error(ErrorClass::kProcAborted, std::string(SystemError("TCP connection").message()));
 }
@@ -62,7 +67,7 @@ class TcpTransport final : public Transport {
       return 0;
     }
     const ssize_t sent = Write(stream.socket.get(), parts);
-    if (sent < 0 && errno != EAGAIN && errno != EINTR) [[unlikely]] {
+    if (sent < 0 && !IsPassing(errno)) [[unlikely]] {
       // What the peer sent before it went may still be unread, so Poll reports the loss.
       Abandon(stream, ConnectionError());
       return 0;
@@ -92,6 +97,12 @@ class TcpTransport final : public Transport {
                             absl::StrCat("its host has not answered for ", timeout_.count(),
                                          " s (OSC_TCP_TIMEOUT)")));
     }
+  }
+
+  void LeaveToParent() override {
+    streams_.clear();
+    [[maybe_unused]] const Connector closed_connector = std::move(connector_);
+    epoll_ = {};
   }
 
  private:
@@ -187,7 +198,7 @@ class TcpTransport final : public Transport {
     std::array<iovec, 2> parts{{{landing.data(), landing.size()}, {buffer_.data(), kBufferSize}}};
     const ssize_t result = landing.empty() ? recv(socket, buffer_.data(), kBufferSize, 0)
                                            : readv(socket, parts.data(), parts.size());
-    if (result < 0 && (errno == EAGAIN || errno == EINTR)) return false;
+    if (result < 0 && IsPassing(errno)) return false;
     if (result <= 0) [[unlikely]] {
       End(peer,
           result < 0 ? ConnectionError()
