@@ -74,6 +74,7 @@ osc_cc_library(
     srcs = [
         "epoch.cc",
         "hints.cc",
+        "notified.cc",
         "operations.cc",
         "request.cc",
         "untyped_window.cc",
@@ -82,6 +83,7 @@ osc_cc_library(
     ],
     hdrs = [
         "epoch.h",
+        "epoch_base.h",
         "hints.h",
         "osc.h",
         "request.h",
@@ -95,6 +97,7 @@ osc_cc_library(
         ":layout",
         "//accumulate",
         "//accumulate:element",
+        "//debug",
         "//sync",
         "//sync:modes",
         "//transport:engine",
@@ -103,6 +106,7 @@ osc_cc_library(
         "//transport/bootstrap",
         "@abseil-cpp//absl/container:flat_hash_map",
         "@abseil-cpp//absl/container:flat_hash_set",
+        "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",
@@ -147,6 +151,17 @@ osc_cc_library(
     "transfer_test",
     "window_test",
 ]]
+
+osc_test(
+    name = "notified_test",
+    size = "medium",
+    srcs = ["notified_test.cc"],
+    ranks = [
+        2,
+        3,
+    ],
+    deps = [":testing"],
+)
 
 osc_test(
     name = "failure_test",

@@ -10,7 +10,6 @@
 #pragma once
 
 #include <algorithm>
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -20,6 +19,7 @@
 
 #include "absl/status/statusor.h"
 #include "accumulate/element_of.h"
+#include "osc/epoch_base.h"
 #include "osc/untyped_window.h"
 
 namespace osc {
@@ -58,100 +58,6 @@ struct Laid {
   int64_t count = 1;
 };
 
-namespace internal {
-
-// What epochs do whatever their element type, out of line.
-class EpochBase {
- public:
-  enum class Kind : uint8_t { kClosed, kFence, kAccess, kExposure, kLock, kLockAll };
-
-  EpochBase(UntypedWindow& window, Kind kind, int first, int count)
-      : lanes_(window.state().lanes.data()),
-        first_(first),
-        // Only the untyped window knows which ranks a Start has opened.
-        count_(kind == Kind::kAccess ? 0 : static_cast<unsigned>(count)),
-        kind_(kind),
-        window_(&window) {}
-  EpochBase(EpochBase&& other) noexcept
-      : lanes_(other.lanes_),
-        first_(other.first_),
-        count_(std::exchange(other.count_, 0)),
-        kind_(std::exchange(other.kind_, Kind::kClosed)),
-        window_(other.window_),
-        error_(other.TakeError()) {}
-  EpochBase& operator=(EpochBase&&) = delete;
-  // A lock is released. Any other epoch would have to wait for peers, so the window fails instead.
-  ~EpochBase() {
-    if (kind_ != Kind::kClosed || error_.load(std::memory_order_relaxed)) [[unlikely]]
-      Abandon();
-  }
-
- protected:
-  // Null unless the epoch covers the rank.
-  const Lane* LaneOf(int rank) const {
-    return static_cast<unsigned>(rank) - static_cast<unsigned>(first_) < count_ ? lanes_ + rank
-                                                                                : nullptr;
-  }
-  // Runs an operation on the untyped window, if the epoch allows it.
-  template <typename Call>
-  absl::Status Try(int rank, Call call) {
-    if (LaneOf(rank) == nullptr) OSC_RETURN_IF_ERROR(CheckCovers(rank));
-    return call(*window_);
-  }
-  // The same, keeping its error for the next flush or the close. Arguments travel in registers,
-  // where captures would be copied through the stack.
-  template <typename Call, typename... Arguments>
-  [[gnu::noinline]] void Defer(int rank, Call call, Arguments... arguments) {
-    const auto bound = [&](UntypedWindow& window) { return call(window, arguments...); };
-    if (absl::Status status = Try(rank, bound); !status.ok()) [[unlikely]]
-      Keep(std::move(status));
-  }
-  // The first refused transfer, or else `status`.
-  absl::Status Report(absl::Status status) {
-    if (error_.load(std::memory_order_relaxed) == nullptr) [[likely]]
-      return status;
-    return ReportKept(std::move(status));
-  }
-  // Marks the epoch closed, and runs the call that closes it.
-  template <typename Call>
-  absl::Status Finish(Call call) {
-    if (kind_ == Kind::kClosed) [[unlikely]]
-      return Report(CheckCovers(kProcNull));
-    kind_ = Kind::kClosed;
-    count_ = 0;
-    return Report(call(*window_));
-  }
-  [[gnu::always_inline]] absl::Status Unlock() {
-    if (kind_ != Kind::kLock || count_ == 0 || error_.load(std::memory_order_relaxed) != nullptr ||
-        !window_->state().synchronizer.TryUnlock(first_)) [[unlikely]] {
-      return UnlockSlowly();
-    }
-    kind_ = Kind::kClosed;
-    count_ = 0;
-    return absl::OkStatus();
-  }
-
- private:
-  absl::Status UnlockSlowly();
-  absl::Status* TakeError() {
-    return error_.load(std::memory_order_relaxed) == nullptr ? nullptr : error_.exchange(nullptr);
-  }
-  absl::Status CheckCovers(int rank) const;
-  void Keep(absl::Status error);
-  absl::Status ReportKept(absl::Status status);
-  void Abandon();
-
-  const Lane* lanes_;
-  int first_;
-  unsigned count_;
-  Kind kind_;
-  UntypedWindow* window_;
-  // Owned.
-  std::atomic<absl::Status*> error_ = nullptr;
-};
-
-}  // namespace internal
-
 // Indices count elements from the start of the target's memory. In a dynamic window they come from
 // Window<T>::Attach.
 template <typename T>
@@ -164,9 +70,8 @@ class Transfers : public internal::EpochBase {
       *cell = value;
     } else {
       const auto put = [rank](UntypedWindow& window, size_t at, const T& copy) {
-        OSC_RETURN_IF_ERROR(window.PutBytes(&copy, sizeof copy, rank, Displacement(at)));
-        return sizeof copy <= transport::kAlwaysCopied ? absl::OkStatus()
-                                                       : window.state().AwaitDirectSources(rank);
+        return Release(window, rank, copy,
+                       window.PutBytes(&copy, sizeof copy, rank, Displacement(at)));
       };
       Defer(rank, put, index, value);
     }
@@ -207,7 +112,8 @@ class Transfers : public internal::EpochBase {
     if (TryUpdate<kOp>(rank, index, value, nullptr)) [[likely]]
       return;
     const auto update = [rank](UntypedWindow& window, size_t at, const T& copy) {
-      return window.AccumulateOne(&copy, kElementTypeOf<T>, rank, Displacement(at), kOp);
+      return Release(window, rank, copy,
+                     window.AccumulateOne(&copy, kElementTypeOf<T>, rank, Displacement(at), kOp));
     };
     Defer(rank, update, index, value);
   }
@@ -255,17 +161,27 @@ class Transfers : public internal::EpochBase {
     if (TryUpdate<kOp>(rank, index, value, &old)) [[likely]]
       return;
     Defer(rank, [=, &old](UntypedWindow& window) {
-      return window.FetchAndOp(&value, &old, kElementTypeOf<T>, rank, Displacement(index), kOp);
+      return Release(
+          window, rank, value,
+          window.FetchAndOp(&value, &old, kElementTypeOf<T>, rank, Displacement(index), kOp));
     });
   }
   void CompareAndSwap(int rank, size_t index, T expected, T desired, T& old) requires Swappable<T> {
     Defer(rank, [=, &old](UntypedWindow& window) {
-      return window.CompareAndSwap(&desired, &expected, &old, kElementTypeOf<T>, rank,
-                                   Displacement(index));
+      return Release(window, rank, desired,
+                     window.CompareAndSwap(&desired, &expected, &old, kElementTypeOf<T>, rank,
+                                           Displacement(index)));
     });
   }
 
  protected:
+  // After an operation that was given a value, whose `copy` is about to go out of scope.
+  [[gnu::always_inline]] static absl::Status Release(UntypedWindow& window, int rank, const T& copy,
+                                                     absl::Status status) {
+    window.state().tools.NoteCopy(rank, &copy);
+    if (sizeof copy <= transport::kAlwaysCopied || !status.ok()) return status;
+    return window.state().AwaitDirectSources(rank);
+  }
   // An index past 2^63 is out of range, not negative.
   static int64_t Displacement(size_t index) {
     return static_cast<int64_t>(std::min<size_t>(index, INT64_MAX));
@@ -377,6 +293,12 @@ class [[nodiscard]] LockEpoch : public Transfers<T> {
   absl::Status FlushLocalAll() {
     return Call(kProcNull, [](UntypedWindow& window) { return window.FlushLocalAll(); });
   }
+  absl::Status FlushThread(int rank) {
+    return Call(rank, [=](UntypedWindow& window) { return window.FlushThread(rank); });
+  }
+  absl::Status FlushThreadAll() {
+    return Call(kProcNull, [](UntypedWindow& window) { return window.FlushThreadAll(); });
+  }
   absl::Status Sync() {
     return Call(kProcNull, [](UntypedWindow& window) { return window.Sync(); });
   }
@@ -424,9 +346,55 @@ class [[nodiscard]] LockEpoch : public Transfers<T> {
     return request;
   }
 
+  // These add one to the target's counter, behind their data and that of all earlier transfers.
+  void Notify(int rank, int counter) {
+    this->Defer(rank, [=](UntypedWindow& window) { return window.Notify(rank, counter); });
+  }
+  void PutNotify(int rank, size_t index, T value, int counter) {
+    this->Defer(rank, [=](UntypedWindow& window) {
+      const int64_t at = Base::Displacement(index);
+      return Base::Release(window, rank, value,
+                           window.PutBytesNotify(&value, sizeof value, rank, at, counter));
+    });
+  }
+  void PutNotify(int rank, size_t index, std::span<const T> values, int counter) {
+    this->Defer(rank, [=](UntypedWindow& window) {
+      return window.PutBytesNotify(values.data(), values.size_bytes(), rank,
+                                   Base::Displacement(index), counter);
+    });
+  }
+  void GetNotify(int rank, size_t index, std::span<T> values, int counter) {
+    Notified("GetNotify", rank, index, values.size(), counter, [=](UntypedWindow& window) {
+      return window.GetBytes(values.data(), values.size_bytes(), rank, Base::Displacement(index));
+    });
+  }
+  template <Op kOp>
+  requires Accumulable<T, kOp>
+  void AccumulateNotify(int rank, size_t index, std::span<const T> values, Operator<kOp> /*op*/,
+                        int counter) {
+    Notified("AccumulateNotify", rank, index, values.size(), counter,
+             this->AccumulateCall(rank, index, values, kOp, nullptr));
+  }
+  template <Op kOp>
+  requires Fetchable<T, kOp>
+  void GetAccumulateNotify(int rank, size_t index, std::span<const T> values, std::span<T> old,
+                           Operator<kOp> /*op*/, int counter) {
+    Notified("GetAccumulateNotify", rank, index, old.size(), counter,
+             this->GetAccumulateCall(rank, index, values, old, kOp, nullptr));
+  }
+
   [[gnu::always_inline]] absl::Status Close() && { return this->Unlock(); }
 
  private:
+  using Base = Transfers<T>;
+
+  template <typename Issue>
+  void Notified(const char* call, int rank, size_t index, size_t count, int counter, Issue issue) {
+    this->Defer(rank, [&](UntypedWindow& window) {
+      return window.Notified(call, this->At(rank, index, Layout::Bytes(sizeof(T)), count), counter,
+                             [&] { return issue(window); });
+    });
+  }
   template <typename Function>
   [[gnu::noinline]] absl::Status Call(int rank, Function call) {
     return this->Report(this->Try(rank, call));

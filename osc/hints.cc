@@ -69,6 +69,7 @@ constexpr auto kHints = std::to_array<Hint>({
     {"mpi_minimum_memory_alignment", nullptr, {IsAlignment, "a power of two"}, true},
     {"mpi_assert_memory_alloc_kinds", nullptr, kText, true},
     {"osc_atomics", nullptr, kDomains, true},
+    {"osc_name", nullptr, kText, false},
     {"osc_transport", nullptr, kText, true},
 });
 
@@ -84,7 +85,7 @@ absl::Status MergeHints(const Hints& given, bool creating, Hints& kept) {
       if (!key.starts_with("osc_")) continue;
       return Error(ErrorClass::kInfoValue,
                    absl::StrCat("there is no hint '", key,
-                                "'; osc's own are osc_atomics and osc_transport"));
+                                "'; osc's own are osc_atomics, osc_name and osc_transport"));
     }
     const std::string value(absl::StripAsciiWhitespace(entry.second));
     if (!hint->values.accepts(value)) {

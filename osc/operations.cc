@@ -57,7 +57,7 @@ absl::StatusOr<ElementType> CommonType(const Target& target, const Origin* origi
                                             int64_t displacement) {
   transport::Port& port = state.port;
   if (!state.HasRank(rank) || rank == port.rank() || size == 0 || size >= transport::kPieceSize ||
-      port.member(rank).mapped || !state.synchronizer.MayAccess(rank)) {
+      port.member(rank).mapped || !state.synchronizer.MayAccess(rank) || state.tools.observing()) {
     return false;
   }
   int64_t offset = displacement;
@@ -68,8 +68,10 @@ absl::StatusOr<ElementType> CommonType(const Target& target, const Origin* origi
   if (!port.Covers(rank, static_cast<uint64_t>(offset), Pattern::Bytes(size))) return false;
   const Guard guard(port.engine());
   state.synchronizer.Touch(rank);
-  return port.RouteTo(rank).TryTransfer(record, static_cast<uint64_t>(offset), size, origin,
-                                        result);
+  if (!port.RouteTo(rank).TryTransfer(record, static_cast<uint64_t>(offset), size, origin, result))
+    return false;
+  state.synchronizer.NoteOperation(rank);
+  return true;
 }
 
 }  // namespace
@@ -141,10 +143,19 @@ class UntypedWindow::Operation {
     const bool moves = rank_ != kProcNull && access.size != 0;
     if (moves) OSC_RETURN_IF_ERROR(Locate(displacement, access));
     OSC_RETURN_IF_ERROR(CheckEpoch());
-    if (moves) OSC_RETURN_IF_ERROR(Move(source, result, access, update));
+    debug::Operation operation = {
+        call_,  rank_,  access,
+        source, result, update != nullptr ? std::optional(update->type) : std::nullopt};
+    if (moves) {
+      OSC_RETURN_IF_ERROR(
+          state_.tools.Run(operation, [&] { return Move(source, result, access, update); }));
+    }
     if (request_ != nullptr) {
       request_->active_ = true;
-      if (!pending_) request_->window_ = nullptr;
+      request_->target_ = rank_;
+      request_->queued_ = pending_;
+      request_->operation_ = operation.id;
+      if (!pending_) request_->window_ = operation.id != 0 ? window_.state_ : nullptr;
     }
     return absl::OkStatus();
   }
@@ -195,7 +206,7 @@ class UntypedWindow::Operation {
   absl::Status CheckEpoch() {
     sync::Synchronizer& synchronizer = state_.synchronizer;
     if (rank_ == kProcNull) return synchronizer.BeginAccess(rank_);
-    if (request_ != nullptr) return synchronizer.CheckPassive(rank_);
+    if (request_ != nullptr) return synchronizer.CheckPassive(rank_, "a request-based call");
     return synchronizer.MayAccess(rank_) ? absl::OkStatus() : synchronizer.BeginAccess(rank_);
   }
 
@@ -226,6 +237,7 @@ class UntypedWindow::Operation {
                             ? state_.accumulator.Send(rank_, *update, access, source, result)
                         : source != nullptr ? route.Put(access, *source)
                                             : route.Get(access, *result));
+    state_.synchronizer.NoteOperation(rank_);
     if (request_ == nullptr) return absl::OkStatus();
     transport::Ticket ticket = route.LocalTicket(since);
     // It need not wait for earlier operations' replies.
@@ -234,7 +246,6 @@ class UntypedWindow::Operation {
     if (pending_) {
       // The window that an old request kept alive must not die under the guard.
       replaced_ = std::exchange(request_->window_, window_.state_);
-      request_->target_ = rank_;
       request_->ticket_ = ticket;
     }
     return absl::OkStatus();

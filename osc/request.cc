@@ -10,36 +10,41 @@ using transport::Guard;
 
 transport::Route& Request::route() const { return *window_->port.FindRoute(target_); }
 
-absl::Status Request::Retire(const char* call, absl::Status status) {
-  if (status.ok()) status = route().TakeRefusal(ticket_);
+bool Request::Advance(bool wait, absl::Status& outcome) const {
+  if (wait) {
+    outcome = route().Await(ticket_);
+  } else if (!route().Reached(ticket_)) {
+    window_->port.engine().Progress();
+    if (!route().Reached(ticket_)) {
+      outcome = route().Health(/*probe=*/true);
+      return !outcome.ok();
+    }
+  }
+  if (outcome.ok()) outcome = route().TakeRefusal(ticket_);
+  return true;
+}
+
+absl::Status Request::Finish(const char* name, bool wait) {
   active_ = false;
-  status = window_->Describe(call, target_, std::move(status));
-  window_ = nullptr;
+  if (!pending()) return absl::OkStatus();
+  debug::Call call = {
+      .verb = debug::Verb::kRequest, .name = name, .target = target_, .item = operation_};
+  absl::Status status = window_->Run(call, [&] {
+    absl::Status outcome;
+    const Guard guard(window_->port.engine());
+    call.reached = !queued_ || Advance(wait, outcome);
+    return outcome;
+  });
+  active_ = !call.reached;
+  if (call.reached) window_ = nullptr;
   return status;
 }
 
-absl::Status Request::Wait() {
-  active_ = false;
-  if (!pending()) return absl::OkStatus();
-  // The window must outlive the guard.
-  const auto window = window_;
-  const Guard guard(window->port.engine());
-  return Retire("Wait", route().Await(ticket_));
-}
+absl::Status Request::Wait() { return Finish("Wait", /*wait=*/true); }
 
 absl::StatusOr<bool> Request::Test() {
-  if (!pending()) {
-    active_ = false;
-    return true;
-  }
-  const auto window = window_;
-  const Guard guard(window->port.engine());
-  if (!route().Reached(ticket_)) window->port.engine().Progress();
-  const bool reached = route().Reached(ticket_);
-  absl::Status status = reached ? absl::OkStatus() : route().Health(/*probe=*/true);
-  if (!reached && status.ok()) return false;
-  OSC_RETURN_IF_ERROR(Retire("Test", std::move(status)));
-  return true;
+  OSC_RETURN_IF_ERROR(Finish("Test", /*wait=*/false));
+  return !active_;
 }
 
 absl::Status Request::WaitAll(std::span<Request> requests) {
@@ -52,7 +57,7 @@ Request::Finished Request::WaitAny(std::span<Request> requests) {
   std::shared_ptr<internal::WindowState> window;
   for (size_t i = 0; i < requests.size(); ++i) {
     if (requests[i].pending()) window = requests[i].window_;
-    if (requests[i].active_ && !requests[i].pending()) return {i, requests[i].Wait()};
+    if (requests[i].active_ && !requests[i].queued_) return {i, requests[i].Wait()};
   }
   if (window == nullptr) return {};
   size_t index = 0;
@@ -65,6 +70,8 @@ Request::Finished Request::WaitAny(std::span<Request> requests) {
       return false;
     };
     size_t failed = 0;
+    const debug::Call call = {debug::Verb::kRequest, "WaitAny"};
+    const debug::Scope scope(call, &window->tools);
     const Guard guard(window->port.engine());
     status = window->port.engine().Wait(
         [&] { return find([](Request& each) { return each.route().Reached(each.ticket_); }); },

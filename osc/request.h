@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <span>
@@ -30,6 +31,8 @@ class [[nodiscard]] Request {
     window_ = std::move(other.window_);
     target_ = other.target_;
     ticket_ = other.ticket_;
+    operation_ = other.operation_;
+    queued_ = other.queued_;
     active_ = std::exchange(other.active_, false);
     return *this;
   }
@@ -56,12 +59,16 @@ class [[nodiscard]] Request {
   friend class UntypedWindow;
 
   transport::Route& route() const;
-  // Under the engine's lock.
-  absl::Status Retire(const char* call, absl::Status status);
+  absl::Status Finish(const char* name, bool wait);
+  // Under the engine's lock. Returns whether the operation has ended.
+  bool Advance(bool wait, absl::Status& outcome) const;
 
   std::shared_ptr<internal::WindowState> window_;
   int target_ = 0;
   transport::Ticket ticket_;
+  // The race checker keeps a request pending, to hear of its wait, even if nothing is queued.
+  uint64_t operation_ = 0;
+  bool queued_ = false;
   bool active_ = false;
 };
 

@@ -1,10 +1,11 @@
-// UntypedWindow's life cycle and synchronization. Its operations are in operations.cc.
+// UntypedWindow's life cycle and synchronization. See also operations.cc and notified.cc.
 #include "osc/untyped_window.h"
 
 #include "absl/strings/str_cat.h"
 
 namespace osc {
 
+using debug::Verb;
 using transport::Guard;
 
 absl::StatusOr<UntypedWindow> UntypedWindow::Make(const Group& group,
@@ -78,6 +79,10 @@ absl::Status CheckDynamic(const transport::Port& port) {
   return Error(ErrorClass::kRmaFlavor, "the window is not dynamic");
 }
 
+Verb VerbOf(transport::Port::Completion completion) {
+  return completion == transport::Port::Completion::kLocal ? Verb::kFlushLocal : Verb::kFlush;
+}
+
 }  // namespace
 
 absl::Status UntypedWindow::Attach(void* base, int64_t size) {
@@ -102,11 +107,14 @@ absl::Status UntypedWindow::Detach(const void* base) {
 }
 
 absl::Status UntypedWindow::Fence(Assertions assertions) {
-  return state_->Describe("Fence", state_->synchronizer.Fence(assertions));
+  return state_->Run({.verb = Verb::kFence, .name = "Fence", .assertions = assertions},
+                     [&] { return state_->synchronizer.Fence(assertions); });
 }
 
 absl::Status UntypedWindow::Post(std::span<const int> origins, Assertions assertions) {
-  return state_->Describe("Post", state_->synchronizer.Post(origins, assertions));
+  return state_->Run(
+      {.verb = Verb::kPost, .name = "Post", .assertions = assertions, .ranks = origins},
+      [&] { return state_->synchronizer.Post(origins, assertions); });
 }
 
 absl::Status UntypedWindow::Post(const Group& origins, Assertions assertions) {
@@ -115,7 +123,9 @@ absl::Status UntypedWindow::Post(const Group& origins, Assertions assertions) {
 }
 
 absl::Status UntypedWindow::Start(std::span<const int> targets, Assertions assertions) {
-  return state_->Describe("Start", state_->synchronizer.Start(targets, assertions));
+  return state_->Run(
+      {.verb = Verb::kStart, .name = "Start", .assertions = assertions, .ranks = targets},
+      [&] { return state_->synchronizer.Start(targets, assertions); });
 }
 
 absl::Status UntypedWindow::Start(const Group& targets, Assertions assertions) {
@@ -124,44 +134,56 @@ absl::Status UntypedWindow::Start(const Group& targets, Assertions assertions) {
 }
 
 absl::Status UntypedWindow::Complete() {
-  return state_->Describe("Complete", state_->synchronizer.Complete());
+  return state_->Run({Verb::kComplete, "Complete"},
+                     [&] { return state_->synchronizer.Complete(); });
 }
 
-absl::Status UntypedWindow::Wait() { return state_->Describe("Wait", state_->synchronizer.Wait()); }
+absl::Status UntypedWindow::Wait() {
+  return state_->Run({Verb::kWait, "Wait"}, [&] { return state_->synchronizer.Wait(); });
+}
 
 absl::StatusOr<bool> UntypedWindow::Test() {
-  absl::StatusOr<bool> done = state_->synchronizer.Test();
-  if (!done.ok()) return state_->Describe("Test", done.status());
-  return done;
+  debug::Call call = {Verb::kWait, "Test"};
+  OSC_RETURN_IF_ERROR(state_->Run(call, [&]() -> absl::Status {
+    OSC_ASSIGN_OR_RETURN(call.reached, state_->synchronizer.Test());
+    return absl::OkStatus();
+  }));
+  return call.reached;
 }
 
 absl::Status UntypedWindow::LockSlowly(LockType type, int rank, Assertions assertions) {
   if (!state_->HasRank(rank) && rank != kProcNull) {
     return state_->Describe("Lock", rank, state_->CheckRank(rank));
   }
-  return state_->Describe("Lock", rank, state_->synchronizer.Lock(rank, type, assertions));
+  return state_->Run({Verb::kLock, "Lock", rank, assertions, type},
+                     [&] { return state_->synchronizer.Lock(rank, type, assertions); });
 }
 
 absl::Status UntypedWindow::UnlockSlowly(int rank) {
-  if (rank == kProcNull) return absl::OkStatus();
-  return state_->Describe(
-      "Unlock", rank,
-      state_->HasRank(rank) ? state_->synchronizer.Unlock(rank) : state_->CheckRank(rank));
+  if (!state_->HasRank(rank)) return OnNoRank("Unlock", rank);
+  return state_->Run({Verb::kUnlock, "Unlock", rank},
+                     [&] { return state_->synchronizer.Unlock(rank); });
+}
+
+absl::Status UntypedWindow::OnNoRank(const char* call, int rank) const {
+  return rank == kProcNull ? absl::OkStatus()
+                           : state_->Describe(call, rank, state_->CheckRank(rank));
 }
 
 absl::Status UntypedWindow::LockAll(Assertions assertions) {
-  return state_->Describe("LockAll", state_->synchronizer.LockAll(assertions));
+  return state_->Run({.verb = Verb::kLockAll, .name = "LockAll", .assertions = assertions},
+                     [&] { return state_->synchronizer.LockAll(assertions); });
 }
 
 absl::Status UntypedWindow::UnlockAll() {
-  return state_->Describe("UnlockAll", state_->synchronizer.UnlockAll());
+  return state_->Run({Verb::kUnlockAll, "UnlockAll"},
+                     [&] { return state_->synchronizer.UnlockAll(); });
 }
 
 absl::Status UntypedWindow::FlushSlowly(const char* call, int rank, Completion completion) {
-  if (rank == kProcNull) return absl::OkStatus();
-  return state_->Describe(call, rank,
-                          state_->HasRank(rank) ? state_->synchronizer.Flush(rank, completion)
-                                                : state_->CheckRank(rank));
+  if (!state_->HasRank(rank)) return OnNoRank(call, rank);
+  return state_->Run({VerbOf(completion), call, rank},
+                     [&] { return state_->synchronizer.Flush(rank, completion); });
 }
 
 absl::Status UntypedWindow::FlushEvery(const char* call, Completion completion) {
@@ -169,9 +191,27 @@ absl::Status UntypedWindow::FlushEvery(const char* call, Completion completion) 
     transport::FullFence();
     return absl::OkStatus();
   }
-  return state_->Describe(call, state_->synchronizer.FlushAll(completion));
+  return state_->Run({VerbOf(completion), call},
+                     [&] { return state_->synchronizer.FlushAll(completion); });
 }
 
-absl::Status UntypedWindow::Sync() { return state_->Describe("Sync", state_->synchronizer.Sync()); }
+absl::Status UntypedWindow::FlushThread(int rank) {
+  if (!state_->HasRank(rank)) return OnNoRank("FlushThread", rank);
+  return state_->Run({Verb::kFlushThread, "FlushThread", rank},
+                     [&] { return state_->synchronizer.FlushThread(rank); });
+}
+
+absl::Status UntypedWindow::FlushThreadAll() {
+  return state_->Run({Verb::kFlushThread, "FlushThreadAll"},
+                     [&] { return state_->synchronizer.FlushThread(std::nullopt); });
+}
+
+absl::Status UntypedWindow::Sync() {
+  if (state_->lanes.front().quiet) {
+    transport::FullFence();
+    return absl::OkStatus();
+  }
+  return state_->Run({Verb::kSync, "Sync"}, [&] { return state_->synchronizer.Sync(); });
+}
 
 }  // namespace osc

@@ -17,6 +17,7 @@
 #include <memory>
 #include <span>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "accumulate/element.h"
 #include "osc/hints.h"
@@ -138,6 +139,37 @@ class UntypedWindow {
   absl::Status CompareAndSwap(const void* origin, const void* compare, void* result,
                               ElementType type, int rank, int64_t displacement);
 
+  // Notified access, in passive epochs: the operation, and then one is added to the target's
+  // `counter`. By the time that shows there, this operation and all that this process issued to
+  // that target before it have taken effect. No flush is needed for that.
+  absl::Status PutNotify(const Origin& origin, const Target& target, int counter,
+                         Request* request = nullptr);
+  absl::Status GetNotify(const Result& result, const Target& target, int counter,
+                         Request* request = nullptr);
+  absl::Status AccumulateNotify(const Origin& origin, const Target& target, Op op, int counter,
+                                Request* request = nullptr);
+  absl::Status GetAccumulateNotify(const Origin& origin, const Result& result, const Target& target,
+                                   Op op, int counter, Request* request = nullptr);
+  absl::Status PutBytesNotify(const void* origin, size_t size, int rank, int64_t displacement,
+                              int counter);
+  // The notification alone.
+  absl::Status Notify(int rank, int counter);
+  // The same for any operation on `target` that `issue` makes. If that fails, nothing is added.
+  absl::Status Notified(const char* call, const Target& target, int counter,
+                        absl::FunctionRef<absl::Status()> issue);
+
+  // This rank's counters, in any epoch or none. They start at zero, and only a reset lowers one.
+  absl::StatusOr<uint64_t> ReadCounter(int counter);
+  absl::StatusOr<bool> TestCounter(int counter, uint64_t at_least);
+  absl::Status WaitCounter(int counter, uint64_t at_least);
+  // Returns what it held, so that no notification is lost.
+  absl::StatusOr<uint64_t> ResetCounter(int counter);
+
+  // Sleeps until `holds` accepts a copy of the aligned cell of 1, 2, 4 or 8 bytes in this rank's
+  // part. `holds` must not call osc.
+  absl::Status WaitUntil(int64_t displacement, size_t size,
+                         absl::FunctionRef<bool(const void* value)> holds);
+
   absl::Status Fence(Assertions assertions = 0);
 
   // Ranks are the window's, in any order. Start returns when all its targets have posted.
@@ -165,6 +197,10 @@ class UntypedWindow {
   absl::Status FlushLocal(int rank) { return FlushOne("FlushLocal", rank, Completion::kLocal); }
   absl::Status FlushAll() { return FlushEvery("FlushAll", Completion::kRemote); }
   absl::Status FlushLocalAll() { return FlushEvery("FlushLocalAll", Completion::kLocal); }
+  // As Flush and FlushAll, but for the calling thread's operations. A window tells threads apart
+  // from its first such call on; all that came before that counts as every thread's.
+  absl::Status FlushThread(int rank);
+  absl::Status FlushThreadAll();
   // A memory fence, legal in any epoch or none.
   absl::Status Sync();
   // Whether a passive epoch is open on `rank`, and operations on it are complete when they return.
@@ -220,6 +256,9 @@ class UntypedWindow {
                                 int64_t displacement, Op op);
   absl::Status LockSlowly(LockType type, int rank, Assertions assertions);
   absl::Status UnlockSlowly(int rank);
+  // For a rank that is not the window's.
+  absl::Status OnNoRank(const char* call, int rank) const;
+  absl::StatusOr<uint64_t> UseCounter(const char* name, int counter, uint64_t at_least, bool reset);
   absl::Status FlushSlowly(const char* call, int rank, Completion completion);
 
   std::shared_ptr<internal::WindowState> state_;

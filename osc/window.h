@@ -7,8 +7,12 @@
 //   return std::move(window).Free();  // collective, so never in a destructor
 #pragma once
 
+#include <array>
+#include <bit>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <memory>
 #include <span>
 #include <type_traits>
@@ -65,6 +69,31 @@ class Window {
     return reinterpret_cast<uintptr_t>(memory.data());
   }
   absl::Status Detach(std::span<T> memory) { return window_->Detach(memory.data()); }
+
+  // The counters that LockEpoch's notifying calls raise at this rank. See UntypedWindow.
+  absl::StatusOr<uint64_t> ReadCounter(int counter) { return window_->ReadCounter(counter); }
+  absl::StatusOr<bool> TestCounter(int counter, uint64_t at_least) {
+    return window_->TestCounter(counter, at_least);
+  }
+  absl::Status WaitCounter(int counter, uint64_t at_least) {
+    return window_->WaitCounter(counter, at_least);
+  }
+  absl::StatusOr<uint64_t> ResetCounter(int counter) { return window_->ResetCounter(counter); }
+
+  // Sleeps until `holds` accepts the value of this rank's element, and returns that value. `holds`
+  // must not call osc.
+  template <std::predicate<T> Condition>
+  absl::StatusOr<T> WaitUntil(size_t index,
+                              Condition holds) requires(sizeof(T) <= 8 &&
+                                                        std::has_single_bit(sizeof(T))) {
+    std::array<std::byte, sizeof(T)> seen;
+    OSC_RETURN_IF_ERROR(
+        window_->WaitUntil(static_cast<int64_t>(index), sizeof(T), [&](const void* value) {
+          std::memcpy(seen.data(), value, sizeof(T));
+          return holds(std::bit_cast<T>(seen));
+        }));
+    return std::bit_cast<T>(seen);
+  }
 
   // Collective.
   absl::StatusOr<FenceEpoch<T>> Fence(Assertions assertions = 0) {

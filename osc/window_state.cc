@@ -13,9 +13,14 @@ namespace {
 
 using transport::Guard;
 
-// A control block holds the synchronizer's words and then the accumulator's stripes.
+// A control block holds the synchronizer's words, the accumulator's stripes, the notification
+// counters, and what the debugging tools need.
 size_t StripesOffset(int ranks) {
   return transport::RoundUp(sync::Control::SizeFor(ranks), alignof(accumulate::Stripes));
+}
+size_t CountersOffset(int ranks) { return StripesOffset(ranks) + sizeof(accumulate::Stripes); }
+size_t ToolsOffset(int ranks) {
+  return CountersOffset(ranks) + sizeof(sync::Notifications::Counters);
 }
 
 }  // namespace
@@ -26,15 +31,17 @@ WindowState::WindowState(const Group& members)
       lanes(ranks),
       port(*members.team_),
       synchronizer(port),
-      accumulator(port, StripesOffset(members.size())) {}
+      accumulator(port, StripesOffset(members.size())),
+      notifications(port, synchronizer, CountersOffset(members.size())),
+      tools(port, synchronizer, notifications, ToolsOffset(members.size())) {}
 
 absl::StatusOr<std::shared_ptr<WindowState>> WindowState::Make(const Group& group,
                                                                const Recipe& recipe,
                                                                const Hints& hints) {
   auto state = std::make_shared<WindowState>(group);
-  OSC_RETURN_IF_ERROR(state->Describe(
-      recipe.call,
-      state->port.Connect(state->OptionsFor(recipe, hints), [&] { state->Prepare(); })));
+  OSC_RETURN_IF_ERROR(state->Run({debug::Verb::kMake, recipe.call}, [&] {
+    return state->port.Connect(state->OptionsFor(recipe, hints), [&] { state->Prepare(); });
+  }));
   group.windows_->Add(*state);
   return state;
 }
@@ -71,11 +78,15 @@ absl::StatusOr<transport::PortOptions> WindowState::OptionsFor(const Recipe& rec
       .contiguous = hint("alloc_shared_noncontig") != "true",
       .transports = hint("osc_transport"),
       .nic_atomics = atomics == "nic",
-      .control_size = StripesOffset(port.size()) + sizeof(accumulate::Stripes)};
+      .control_size = ToolsOffset(port.size()) + debug::WindowTools::ControlSize()};
 }
 
 void WindowState::Prepare() {
-  synchronizer.Prepare();
+  FollowName();
+  tools.Prepare();
+  // With no lanes and no inline locks, every call takes the path on which the tools sit.
+  synchronizer.Prepare(/*inline_locks=*/!tools.observing());
+  if (tools.observing()) return;
   for (int rank = 0; rank < port.size(); ++rank) {
     const transport::Member& member = port.member(rank);
     if (!member.mapped) continue;
@@ -86,6 +97,12 @@ void WindowState::Prepare() {
                                         .stripes = accumulator.StripesOf(rank),
                                         .origin = port.rank(),
                                         .quiet = !port.streamed()};
+  }
+}
+
+void WindowState::FollowName() {
+  if (const auto name = hints_.find("osc_name"); name != hints_.end()) {
+    tools.label().Rename(name->second);
   }
 }
 
@@ -126,7 +143,8 @@ absl::Status WindowState::AwaitDirectSources(int rank) {
 }
 
 absl::Status WindowState::Free() {
-  const absl::Status status = synchronizer.AgreeToClose();
+  const absl::Status status =
+      tools.Run({debug::Verb::kFree, "Free"}, [&] { return synchronizer.AgreeToClose(); });
   bool failed = false;
   {
     const Guard guard(port.engine());
@@ -180,7 +198,9 @@ Hints WindowState::hints() {
 
 absl::Status WindowState::SetHints(const Hints& hints) {
   const Guard guard(port.engine());
-  return Describe("SetHints", MergeHints(hints, /*creating=*/false, hints_));
+  OSC_RETURN_IF_ERROR(Describe("SetHints", MergeHints(hints, /*creating=*/false, hints_)));
+  FollowName();
+  return absl::OkStatus();
 }
 
 void OpenWindows::Add(WindowState& window) {
@@ -191,6 +211,11 @@ void OpenWindows::Add(WindowState& window) {
 void OpenWindows::Remove(WindowState& window) {
   const std::lock_guard lock(mutex_);
   windows_.erase(&window);
+}
+
+void OpenWindows::SettleAll() {
+  const std::lock_guard lock(mutex_);
+  for (WindowState* window : windows_) window->tools.Settle();
 }
 
 std::vector<transport::Remains> OpenWindows::ShutAll() {

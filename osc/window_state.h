@@ -11,8 +11,10 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/statusor.h"
 #include "accumulate/accumulator.h"
+#include "debug/window_tools.h"
 #include "osc/hints.h"
 #include "osc/world.h"
+#include "sync/notifications.h"
 #include "sync/synchronizer.h"
 #include "transport/port.h"
 
@@ -86,6 +88,15 @@ class WindowState {
     return status.ok() ? absl::OkStatus() : DescribeError(call, &target, status);
   }
   absl::Status CheckRank(int rank) const;
+  // Runs a call where the debugging tools see it, and describes its error.
+  template <typename Body>
+  absl::Status Run(const debug::Call& call, Body body) {
+    absl::Status status = tools.Run(call, body);
+    if (status.ok()) [[likely]]
+      return status;
+    return DescribeError(call.name, call.target == debug::kEveryRank ? nullptr : &call.target,
+                         status);
+  }
   // The window's ranks for the members of another group.
   absl::StatusOr<std::vector<int>> Translate(const Group& other) const;
 
@@ -115,10 +126,13 @@ class WindowState {
   transport::Port port;
   sync::Synchronizer synchronizer;
   accumulate::Accumulator accumulator;
+  sync::Notifications notifications;
+  debug::WindowTools tools;
 
  private:
   absl::StatusOr<transport::PortOptions> OptionsFor(const Recipe& recipe, const Hints& hints);
   void Prepare();
+  void FollowName();
   absl::Status DescribeError(const char* call, const int* target, const absl::Status& status) const;
   absl::Status TakeLeftErrorSlowly();
 
@@ -133,6 +147,7 @@ class OpenWindows {
  public:
   void Add(WindowState& window);
   void Remove(WindowState& window);
+  void SettleAll();
   std::vector<transport::Remains> ShutAll();
 
  private:

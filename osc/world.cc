@@ -6,6 +6,8 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
+#include "debug/collective.h"
+#include "debug/process.h"
 #include "osc/window_state.h"
 #include "transport/engine.h"
 #include "transport/memory.h"
@@ -40,11 +42,11 @@ absl::StatusOr<Group> Group::Subgroup(std::span<const int> ranks, uint64_t tag) 
 }
 
 absl::Status Group::Barrier() const {
-  return WithContext("Barrier", team_->AllGather(std::string()).status());
+  return WithContext("Barrier", debug::AllGather("Barrier", *team_, "").status());
 }
 
 absl::StatusOr<std::vector<std::string>> Group::AllGatherBytes(const std::string& mine) const {
-  auto all = team_->AllGather(mine);
+  auto all = debug::AllGather("AllGather", *team_, mine);
   if (!all.ok()) return WithContext("AllGather", all.status());
   return all;
 }
@@ -58,12 +60,14 @@ absl::StatusOr<World> World::Join() {
 absl::StatusOr<World> World::Join(const Bootstrap& bootstrap) {
   absl::StatusOr<transport::Team> team = transport::Team::Join(bootstrap);
   if (!team.ok()) return WithContext("Join", team.status());
+  OSC_RETURN_IF_ERROR(WithContext("Join", debug::Join(bootstrap, *team)));
   return World(std::make_shared<transport::Team>(*std::move(team)),
                std::make_shared<internal::OpenWindows>());
 }
 
 absl::Status World::Finalize() const {
-  absl::Status status = team_->AllGather(std::string()).status();
+  windows_->SettleAll();
+  absl::Status status = debug::AllGather("Finalize", *team_, "").status();
   std::vector<transport::Remains> all = windows_->ShutAll();
   // Until a neighbour has shut its windows too, its handlers may touch this rank's locks.
   status.Update(team_->AllGather(std::string()).status());

@@ -3,7 +3,10 @@ load("//tools:build_defs.bzl", "osc_cc_library", "osc_cc_test")
 osc_cc_library(
     name = "modes",
     hdrs = ["modes.h"],
-    visibility = ["//osc:__pkg__"],
+    visibility = [
+        "//debug:__pkg__",
+        "//osc:__pkg__",
+    ],
 )
 
 osc_cc_library(
@@ -14,18 +17,26 @@ osc_cc_library(
         "nic_locks.cc",
         "nic_word.cc",
         "nic_word.h",
+        "notifications.cc",
         "signals.cc",
         "synchronizer.cc",
+        "thread_marks.cc",
     ],
     hdrs = [
         "control.h",
         "lock_attempt.h",
         "locks.h",
         "nic_locks.h",
+        "notifications.h",
         "signals.h",
+        "standing.h",
         "synchronizer.h",
+        "thread_marks.h",
     ],
-    visibility = ["//osc:__pkg__"],
+    visibility = [
+        "//debug:__pkg__",
+        "//osc:__pkg__",
+    ],
     deps = [
         ":modes",
         "//transport:cpu",
@@ -34,6 +45,7 @@ osc_cc_library(
         "//transport:wire",
         "@abseil-cpp//absl/container:flat_hash_map",
         "@abseil-cpp//absl/container:flat_hash_set",
+        "@abseil-cpp//absl/container:inlined_vector",
         "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",

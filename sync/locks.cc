@@ -189,6 +189,17 @@ absl::Status Locks::UnlockAll() {
   return status.ok() ? port_.status() : status;
 }
 
+bool Locks::LockAllClaims(int rank) const {
+  if (port_.nic_domain()) return nic_.LockAllHolds(rank);
+  return lazy_ && (ControlOf(port_, rank) != nullptr || touched_.contains(rank));
+}
+
+void Locks::Describe(Standing& standing) const {
+  for (const auto& [origin, client] : clients_) {
+    standing.locks.push_back({port_.rank(), origin, client.type, !client.queued});
+  }
+}
+
 bool Locks::Handle(transport::Server& server, const transport::Record& record,
                    std::span<const std::byte> /*body*/) {
   const auto action = static_cast<Action>(record.a);

@@ -13,6 +13,7 @@
 #include "sync/lock_attempt.h"
 #include "sync/modes.h"
 #include "sync/nic_locks.h"
+#include "sync/standing.h"
 #include "transport/port.h"
 
 namespace osc::sync {
@@ -40,6 +41,10 @@ class Locks final : private transport::Handler {
   void Touch(int rank) {
     if (lazy_ && ControlOf(port_, rank) == nullptr && rank != last_touched_) TouchRemote(rank);
   }
+
+  // Whether an open LockAll has taken the rank's lock, or asked for it.
+  bool LockAllClaims(int rank) const;
+  void Describe(Standing& standing) const;
 
  private:
   enum class Action : uint8_t { kLockShared, kLockExclusive, kUnlock };

@@ -15,6 +15,9 @@ inline constexpr Assertions kNoPut = 4;
 inline constexpr Assertions kNoPrecede = 8;
 inline constexpr Assertions kNoSucceed = 16;
 
+// Each rank has this many for each window.
+inline constexpr int kNotificationCounters = 256;
+
 // As a target, makes a call do nothing.
 inline constexpr int kProcNull = -2;
 

@@ -22,6 +22,10 @@ class NicLocks {
   void LockNeighbors();
   void Touch(int rank);
   void UnlockAll();
+  bool LockAllHolds(int rank) const {
+    const auto found = shared_.find(rank);
+    return found != shared_.end() && found->second;
+  }
 
  private:
   // Only a shared lock may have a deadline.

@@ -131,9 +131,10 @@ absl::Status Signals::Post(std::span<const int> origins, bool urgent) {
 }
 
 absl::Status Signals::AwaitPosts(std::span<const int> targets, bool wait) {
+  for (const int target : targets) ++tallies_[target].starts;
+  if (!wait) return absl::OkStatus();
   for (const int target : targets) {
-    const uint32_t starts = ++tallies_[target].starts;
-    if (wait) OSC_RETURN_IF_ERROR(Await(mine().peer(target).posts, starts, target));
+    OSC_RETURN_IF_ERROR(Await(mine().peer(target).posts, tallies_[target].starts, target));
   }
   return absl::OkStatus();
 }
@@ -169,6 +170,17 @@ absl::StatusOr<bool> Signals::TestCompletes(std::span<const int> origins) {
     return false;
   }
   return true;
+}
+
+void Signals::Describe(Standing& standing) const {
+  standing.barriers = barriers_;
+  for (int rank = 0; rank < port_.size(); ++rank) {
+    const auto tally = tallies_.find(rank);
+    if (tally == tallies_.end()) continue;
+    const PeerWords& peer = mine().peer(rank);
+    if (!Reached(peer.posts, tally->second.starts)) standing.posts_due.push_back(rank);
+    if (!Reached(peer.completes, tally->second.posts)) standing.completes_due.push_back(rank);
+  }
 }
 
 }  // namespace osc::sync

@@ -10,6 +10,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "sync/control.h"
+#include "sync/standing.h"
 #include "transport/port.h"
 
 namespace osc::sync {
@@ -28,6 +29,9 @@ class Signals final : private transport::Handler {
   absl::Status Complete(std::span<const int> targets);
   absl::Status AwaitCompletes(std::span<const int> origins);
   absl::StatusOr<bool> TestCompletes(std::span<const int> origins);
+
+  uint32_t barriers() const { return barriers_; }
+  void Describe(Standing& standing) const;
 
  private:
   enum class Counter : uint8_t { kArrival, kPost, kComplete };

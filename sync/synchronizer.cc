@@ -21,11 +21,11 @@ absl::Status CheckAssertions(Assertions given, Assertions allowed) {
 Synchronizer::Synchronizer(transport::Port& port)
     : port_(port), peers_(static_cast<size_t>(port.size())), signals_(port), locks_(port) {}
 
-void Synchronizer::Prepare() {
+void Synchronizer::Prepare(bool inline_locks) {
   locks_.Prepare();
   if (port_.streamed()) return;
   all_mapped_ = true;
-  for (int rank = 0; rank < port_.size(); ++rank) {
+  for (int rank = 0; inline_locks && rank < port_.size(); ++rank) {
     peers_[static_cast<size_t>(rank)].grip = locks_.GripOn(rank, port_.rank());
   }
 }
@@ -88,11 +88,11 @@ absl::Status Synchronizer::CheckExposed() const {
   return exposed_ && !ending_exposure_ ? absl::OkStatus() : WrongEpoch("no Post is open");
 }
 
-absl::Status Synchronizer::CheckPassive(int rank) const {
+absl::Status Synchronizer::CheckPassive(int rank, const char* call) const {
   if (IsPassive(rank)) return absl::OkStatus();
   const Guard guard(port_.engine());
   OSC_RETURN_IF_ERROR(port_.status());
-  return WrongEpoch("a request-based call needs its target locked");
+  return WrongEpoch(absl::StrCat(call, " needs its target locked"));
 }
 
 // Whether an epoch's end must hear back from its targets, rather than just follow its data: a
@@ -275,6 +275,17 @@ absl::Status Synchronizer::FlushAll(Completion completion) {
   return port_.FlushAll(completion);
 }
 
+absl::Status Synchronizer::FlushThread(std::optional<int> rank) {
+  transport::FullFence();
+  if (all_mapped() && (rank ? IsPassive(*rank) : InLockAll())) return absl::OkStatus();
+  const Guard guard(port_.engine());
+  OSC_RETURN_IF_ERROR(port_.status());
+  if (rank ? !IsPassive(*rank) : !InLockAll() && FindLocked() < 0) {
+    return WrongEpoch(rank ? "the target is not locked" : "no rank is locked");
+  }
+  return thread_marks_.Flush(rank);
+}
+
 absl::Status Synchronizer::Sync() {
   transport::FullFence();
   if (all_mapped()) return absl::OkStatus();
@@ -288,6 +299,23 @@ absl::Status Synchronizer::AgreeToClose() {
   absl::Status objection = CheckNoAccessEpoch(/*may_be_in_fence=*/false);
   objection.Update(CheckNotExposed());
   return signals_.Barrier(objection);
+}
+
+Standing Synchronizer::standing() const {
+  Standing standing;
+  signals_.Describe(standing);
+  locks_.Describe(standing);
+  for (int rank = 0; rank < port_.size(); ++rank) {
+    const transport::Route* const route = port_.FindRoute(rank);
+    // Only the target knows whether it has granted a request that it has not confirmed.
+    if (route != nullptr && route->gated()) continue;
+    if (access(rank) >= Access::kShared) {
+      standing.locks.push_back({rank, port_.rank(), TypeOf(access(rank)), true});
+    } else if (locks_.LockAllClaims(rank)) {
+      standing.locks.push_back({rank, port_.rank(), LockType::kShared, true});
+    }
+  }
+  return standing;
 }
 
 }  // namespace osc::sync

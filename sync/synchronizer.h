@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -11,6 +12,8 @@
 #include "sync/locks.h"
 #include "sync/modes.h"
 #include "sync/signals.h"
+#include "sync/standing.h"
+#include "sync/thread_marks.h"
 #include "transport/port.h"
 
 namespace osc::sync {
@@ -20,20 +23,23 @@ class Synchronizer {
   using Completion = transport::Port::Completion;
 
   explicit Synchronizer(transport::Port& port);
-  // Once the port knows its members.
-  void Prepare();
+  // Once the port knows its members. Without `inline_locks`, TryLock and TryUnlock always refuse.
+  void Prepare(bool inline_locks);
 
   // Ranks must be in range, in all that follows.
   bool MayAccess(int rank) const {
     return mode() >= Mode::kFence || access(rank) >= Access::kStarted;
   }
   bool IsPassive(int rank) const { return InLockAll() || access(rank) >= Access::kUnchecked; }
-  absl::Status CheckPassive(int rank) const;
+  // `call` is for the error, such as "a request-based call".
+  absl::Status CheckPassive(int rank, const char* call) const;
   bool InLockAll() const { return mode() == Mode::kLockAll; }
   // As MayAccess, but the first operation after a fence opens its epoch. Takes kProcNull too.
   absl::Status BeginAccess(int rank);
   // Under the engine's lock, before a request goes to the rank.
   void Touch(int rank) { locks_.Touch(rank); }
+  // And after an operation has, still under that lock.
+  void NoteOperation(int rank) { thread_marks_.Note(rank); }
 
   absl::Status Fence(Assertions assertions);
 
@@ -74,12 +80,18 @@ class Synchronizer {
 
   absl::Status Flush(int rank, Completion completion);
   absl::Status FlushAll(Completion completion);
+  // Completes the calling thread's operations, on one rank or on all.
+  absl::Status FlushThread(std::optional<int> rank);
   absl::Status Sync();
 
   // The barrier that lets the window be freed. Fails on all ranks if one has an epoch open.
   absl::Status AgreeToClose();
   // Makes the inline paths above refuse.
   void Close();
+
+  // Under the engine's lock. The window must be open.
+  Standing standing() const;
+  uint32_t barriers() const { return signals_.barriers(); }
 
  private:
   enum class Mode : uint8_t {
@@ -153,6 +165,7 @@ class Synchronizer {
   std::vector<int> origins_;
   Signals signals_;
   Locks locks_;
+  ThreadMarks thread_marks_{port_};
 };
 
 }  // namespace osc::sync
