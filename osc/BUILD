@@ -1,6 +1,5 @@
 load("@rules_shell//shell:sh_test.bzl", "sh_test")
-load("//tools:build_defs.bzl", "osc_cc_binary", "osc_cc_library", "osc_cc_test")
-load("//tools:job.bzl", "osc_job", "osc_job_test")
+load("//tools:build_defs.bzl", "osc_cc_library", "osc_cc_test")
 load("//tools:osc_test.bzl", "osc_test")
 
 osc_cc_library(
@@ -37,35 +36,6 @@ osc_cc_test(
         "@googletest//:gtest",
         "@googletest//:gtest_main",
     ],
-)
-
-osc_cc_binary(
-    name = "window_benchmark_bin",
-    srcs = ["window_benchmark.cc"],
-    # Otherwise a short loop's speed depends on where it happens to lie.
-    copts = ["-falign-loops=64"],
-    deps = [
-        ":osc",
-        "@google_benchmark//:benchmark",
-    ],
-)
-
-osc_job(
-    name = "window_benchmark",
-    program = ":window_benchmark_bin",
-    ranks = 2,
-)
-
-# Runs every row briefly, for its checks.
-osc_job_test(
-    name = "window_benchmark_test",
-    args = ["--benchmark_min_time=0.001"],
-    # It measures mapped memory, whatever routes the other tests use.
-    env = {"OSC_TRANSPORT": "shm"},
-    oscrun_args = ["--hosts=1"],
-    program = ":window_benchmark_bin",
-    ranks = 2,
-    tags = ["no-sanitizer"],
 )
 
 # The library with no transport and no PMIx, for programs that choose their own.

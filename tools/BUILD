@@ -42,3 +42,8 @@ sh_test(
     args = ["$(rootpath :osc_info)"],
     data = [":osc_info"],
 )
+
+alias(
+    name = "osc_bench",
+    actual = "//benchmarks:osc_bench",
+)

@@ -1,6 +1,5 @@
 load("@rules_shell//shell:sh_test.bzl", "sh_test")
 load("//tools:build_defs.bzl", "osc_cc_binary", "osc_cc_test")
-load("//tools:job.bzl", "osc_job")
 load("//tools:osc_test.bzl", "osc_test")
 
 osc_cc_binary(
@@ -39,16 +38,4 @@ osc_cc_test(
         "@googletest//:gtest",
         "@googletest//:gtest_main",
     ],
-)
-
-osc_cc_binary(
-    name = "tcp_benchmark_bin",
-    srcs = ["tcp_benchmark.cc"],
-    deps = ["//osc"],
-)
-
-osc_job(
-    name = "tcp_benchmark",
-    program = ":tcp_benchmark_bin",
-    ranks = 2,
 )
