@@ -43,6 +43,8 @@ absl::StatusOr<std::shared_ptr<WindowState>> WindowState::Make(const Group& grou
     return state->port.Connect(state->OptionsFor(recipe, hints), [&] { state->Prepare(); });
   }));
   group.windows_->Add(*state);
+  const Guard guard(state->port.engine());
+  state->port.OnFork([window = state.get()] { window->CloseInlinePaths(); });
   return state;
 }
 
@@ -170,9 +172,13 @@ void WindowState::Close(bool agreed) {
 transport::Remains WindowState::Shut() {
   group.windows_->Remove(*this);
   const Guard guard(port.engine());
+  CloseInlinePaths();
+  return port.Close();
+}
+
+void WindowState::CloseInlinePaths() {
   std::fill(lanes.begin(), lanes.end(), Lane());
   synchronizer.Close();
-  return port.Close();
 }
 
 void WindowState::Leave(const absl::Status& error) {

@@ -135,6 +135,7 @@ class WindowState {
   void FollowName();
   absl::Status DescribeError(const char* call, const int* target, const absl::Status& status) const;
   absl::Status TakeLeftErrorSlowly();
+  void CloseInlinePaths();
 
   std::atomic<bool> has_left_error_ = false;
   // The engine's lock covers these.

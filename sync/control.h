@@ -48,7 +48,9 @@ struct PeerWords {
   // How often the peer has posted to this rank, and completed an epoch on it.
   std::atomic<uint32_t> posts;
   std::atomic<uint32_t> completes;
-  // The peer holds or wants this rank's lock, or LockAll: waiters watch for its death. Relaxed.
+  // The peer holds or wants this rank's lock, or LockAll: waiters watch for its death. A claim is
+  // set before the lock word changes and cleared after it has changed back, so that no death leaves
+  // a lock without one. Relaxed: those changes are both acquire and release, and waiters poll.
   std::atomic<bool> claims_lock;
   std::atomic<bool> claims_host;
 };

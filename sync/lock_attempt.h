@@ -21,6 +21,7 @@ template <typename Word>
 [[gnu::always_inline]] inline bool TryLock(BasicLockWords<Word>& lock, const HostWords& host,
                                            LockType type) {
   if (type == LockType::kShared) {
+    // Only a guess, which the exchange checks.
     uint64_t state = lock.state.load(std::memory_order_relaxed);
     return state < LockWords::kWaitingWriter &&
            lock.state.compare_exchange_strong(state, state + LockWords::kReader);
@@ -49,8 +50,9 @@ struct Grip {
     return sync::TryLock(*lock, *host, type);
   }
   [[gnu::always_inline]] bool Release(LockType type) const {
+    const bool wake = sync::Release(*lock, *host, type);
     claim->store(false, std::memory_order_relaxed);
-    return sync::Release(*lock, *host, type);
+    return wake;
   }
 
   LockWords* lock = nullptr;

@@ -158,8 +158,8 @@ absl::Status Locks::LockHost() {
 }
 
 void Locks::UnlockHost() {
-  host_->peer(port_.rank()).claims_host.store(false, std::memory_order_relaxed);
   host_->host.readers.fetch_sub(1);
+  host_->peer(port_.rank()).claims_host.store(false, std::memory_order_relaxed);
   if (host_->host.sleepers.load() != 0) WakeSleepers();
 }
 

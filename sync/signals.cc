@@ -16,6 +16,10 @@ bool Reached(const std::atomic<uint32_t>& counter, uint32_t count) {
   return static_cast<int32_t>(counter.load() - count) >= 0;
 }
 
+// A wait probes the rank that it needs next. Those that it will need later get one probe in so
+// many.
+constexpr unsigned kProbesPerSurvey = 16;
+
 // A veto is the barrier's parity, an error class and a rank. The class makes it non-zero.
 constexpr int kParityShift = 40;
 constexpr int kClassShift = 32;
@@ -92,8 +96,33 @@ absl::Status Signals::Await(const std::atomic<uint32_t>& counter, uint32_t count
                              {.sleepers = &mine().sleepers});
 }
 
+// A rank that has done its part may leave.
+absl::Status Signals::CheckDue(const std::atomic<uint32_t>& counter, uint32_t count, int rank) {
+  if (Reached(counter, count)) return absl::OkStatus();
+  const absl::Status health = port_.Health(rank, /*probe=*/true);
+  return Reached(counter, count) ? absl::OkStatus() : health;
+}
+
+absl::Status Signals::AwaitArrival(uint32_t barrier, size_t round) {
+  const int size = port_.size();
+  const auto behind = [&](size_t each) { return (port_.rank() - (1 << each) + size) % size; };
+  unsigned probes = 0;
+  const auto check = [&](bool probe) {
+    absl::Status status = port_.Health(behind(round), probe);
+    if (!probe || ++probes % kProbesPerSurvey != 0) return status;
+    for (size_t later = round + 1; int64_t{1} << later < size; ++later) {
+      status.Update(CheckDue(mine().arrivals[later], barrier, behind(later)));
+    }
+    return status;
+  };
+  return port_.engine().Wait([&] { return Reached(mine().arrivals[round], barrier); }, check,
+                             {.sleepers = &mine().sleepers});
+}
+
 // A dissemination barrier: in round k, signal the rank 2^k ahead and wait for the one 2^k behind.
 absl::Status Signals::Barrier(const absl::Status& objection) {
+  // Having met a dead rank, the caller may have left epochs open on which the others wait.
+  if (!port_.loss().ok()) port_.Fail(port_.loss());
   OSC_RETURN_IF_ERROR(port_.status());
   const uint32_t barrier = ++barriers_;
   const int size = port_.size();
@@ -104,10 +133,7 @@ absl::Status Signals::Barrier(const absl::Status& objection) {
     const int ahead = (port_.rank() + distance) % size;
     Send(ahead, signal);
     absl::Status status = AwaitSent({&ahead, 1});
-    if (status.ok()) {
-      status =
-          Await(mine().arrivals[signal.round], barrier, (port_.rank() - distance + size) % size);
-    }
+    if (status.ok()) status = AwaitArrival(barrier, signal.round);
     if (!status.ok()) {
       // The ranks that wait for this one's later rounds must hear of it.
       port_.Fail(status);

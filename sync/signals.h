@@ -52,6 +52,8 @@ class Signals final : private transport::Handler {
   void Send(int rank, const Signal& signal);
   absl::Status AwaitSent(std::span<const int> ranks);
   absl::Status Await(const std::atomic<uint32_t>& counter, uint32_t count, int rank);
+  absl::Status AwaitArrival(uint32_t barrier, size_t round);
+  absl::Status CheckDue(const std::atomic<uint32_t>& counter, uint32_t count, int rank);
   Control& mine() const { return *ControlOf(port_, port_.rank()); }
 
   transport::Port& port_;

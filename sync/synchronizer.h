@@ -55,7 +55,7 @@ class Synchronizer {
     if (peer.grip.lock == nullptr || mode() != Mode::kIdle) return false;
     if (type == LockType::kShared) return TryLockShared(rank);
     // Of two threads that race for one target, the lock itself stops the second.
-    if (peer.access.load(std::memory_order_relaxed) != Access::kNone || !peer.grip.TryLock(type)) {
+    if (peer.access.load(std::memory_order_acquire) != Access::kNone || !peer.grip.TryLock(type)) {
       return false;
     }
     peer.access.store(Access::kExclusive, std::memory_order_relaxed);
@@ -67,8 +67,10 @@ class Synchronizer {
     const Grip grip = peer.grip;
     const Access held = peer.access.load(std::memory_order_relaxed);
     if (grip.lock == nullptr || held < Access::kShared) return false;
-    peer.access.store(Access::kNone, std::memory_order_relaxed);
-    if (grip.Release(TypeOf(held))) [[unlikely]]
+    const bool wake = grip.Release(TypeOf(held));
+    // Release, so that this thread's clearing of the claim cannot undo the next thread's claim.
+    peer.access.store(Access::kNone, std::memory_order_release);
+    if (wake) [[unlikely]]
       WakeSleepers();
     return true;
   }
@@ -155,7 +157,8 @@ class Synchronizer {
   transport::Port& port_;
   std::atomic<Mode> mode_ = Mode::kIdle;
   std::atomic<bool> all_mapped_ = false;
-  // Spares the other calls a look at every rank.
+  // Spares the other calls a look at every rank. Read relaxed: the caller has synchronized with any
+  // thread whose lock matters to it.
   std::atomic<bool> may_hold_locks_ = false;
   std::vector<Peer> peers_;
   bool lock_all_unchecked_ = false;
