@@ -1,7 +1,10 @@
 load("@rules_shell//shell:sh_test.bzl", "sh_test")
 load("//tools:build_defs.bzl", "osc_cc_binary", "osc_cc_library")
 
-exports_files(["exec_arguments.sh"])
+exports_files([
+    "exec_arguments.sh",
+    "install.sh",
+])
 
 osc_cc_binary(
     name = "oscrun",

@@ -41,6 +41,9 @@ def system_repositories(name = None):
     """
     for library in ["hwloc", "pmix"]:
         pkg_config(name = library, libs = {library: [library]})
+
+    # The verbs transport loads the library itself, on hosts that have a device.
+    pkg_config(name = "libibverbs", libs = {"libibverbs": ["libibverbs"]}, headers_only = True)
     mpi(name = "mpi", wrapper = "mpicc", follows_mpicc = True)
     for library in ["mpich", "openmpi"]:
         mpi(name = library, wrapper = "mpicc." + library)

@@ -5,7 +5,7 @@
 #   need_debian_packages g++ pkg-config
 #   need_conda_package buildifier=8.5.1 "$build_cache/buildifier" bin/buildifier
 
-build_cache=${OSC_BUILD_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/osc}
+build_cache=${OSC_BUILD_CACHE:-${XDG_CACHE_HOME:-~/.cache}/osc}
 
 note() { echo "osc: $*" >&2; }
 
@@ -14,10 +14,17 @@ die() {
   exit 1
 }
 
+apt_as_root() {
+  local as_root=()
+  ((EUID == 0)) || as_root=(sudo)
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 "$@" \
+    </dev/null >&2
+}
+
 # Other distributions are left alone: the build names any library that it cannot find.
 need_debian_packages() {
   [[ -z ${OSC_BUILD_SKIP_PACKAGES:-} ]] && command -v dpkg-query >/dev/null || return 0
-  local installed package missing=() as_root=()
+  local installed package missing=()
   installed=$(dpkg-query -W -f='${db:Status-Status} ${Package};' "$@" 2>/dev/null || true)
   for package in "$@"; do
     [[ ";$installed" == *";installed $package;"* ]] || missing+=("$package")
@@ -26,16 +33,12 @@ need_debian_packages() {
 
   local advice="As root, run 'apt-get install ${missing[*]}'."
   advice+=" If you have them from elsewhere, set OSC_BUILD_SKIP_PACKAGES=1."
-  if ((EUID != 0)); then
-    command -v sudo >/dev/null || die "Debian packages are missing and there is no sudo. $advice"
-    as_root=(sudo)
-  fi
+  ((EUID == 0)) || command -v sudo >/dev/null ||
+    die "Debian packages are missing and there is no sudo. $advice"
   note "installing Debian packages: ${missing[*]}"
-  local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive
-    apt-get -qq -o DPkg::Lock::Timeout=300)
   # One unreachable source fails the update, though the others may have all that is needed.
-  "${apt[@]}" update </dev/null >&2 || true
-  "${apt[@]}" install -y --no-install-recommends "${missing[@]}" </dev/null >&2 ||
+  apt_as_root update || true
+  apt_as_root install -y --no-install-recommends "${missing[@]}" ||
     die "could not install them. $advice"
 }
 

@@ -16,7 +16,7 @@ prints 0 'cores: [1-9]'
 prints 0 'shm +priority 100 +usable$'
 prints 0 'shm .* left out by OSC_TRANSPORT' OSC_TRANSPORT=tcp
 prints 0 "OSC_PROGRESS='off' \(default 'on'\)" OSC_PROGRESS=off
-prints 1 "no transport 'udp'; this program has shm,tcp" OSC_TRANSPORT=udp
+prints 1 "no transport 'udp'; this program has shm,(verbs,)?tcp" OSC_TRANSPORT=udp
 prints 1 'OSC_PROGRES is not a setting; .*OSC_PROGRESS' OSC_PROGRES=off
 prints 1 "OSC_PROGRESS is 'maybe', but must be on, off" OSC_PROGRESS=maybe
 # Output goes to a pipe, which the limit does not cover.

@@ -15,6 +15,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "conformance/model/plan.h"
 #include "conformance/suite/text_file.h"
@@ -24,8 +25,8 @@
 using Words = std::vector<std::string>;
 
 ABSL_FLAG(Words, transport, {},
-          "Among shm, tcp, mixed and verbs. By default the one that OSC_TRANSPORT or OSCRUN_HOSTS "
-          "implies, or else the first three.");
+          "Among shm, tcp, mixed, verbs and shm+verbs. By default the one that OSC_TRANSPORT or "
+          "OSCRUN_HOSTS implies, or else the first three.");
 ABSL_FLAG(Words, implementation, {},
           "Among osc, openmpi and mpich (Debian's), and mpi (the one that --repo_env=MPICC names). "
           "By default osc, or with --mpiexec or --preload, mpi.");
@@ -54,6 +55,9 @@ namespace osc::conformance {
 namespace {
 
 using bazel::tools::cpp::runfiles::Runfiles;
+
+// The mixed job, with no other network allowed.
+constexpr char kMixedVerbs[] = "shm+verbs";
 
 std::string Environment(const char* name) {
   const char* value = std::getenv(name);
@@ -90,9 +94,9 @@ absl::StatusOr<Words> Transports() {
         Environment("OSCRUN_HOSTS").empty() ? Words{"shm", "tcp", "mixed"} : Words{"mixed"};
   }
   for (const std::string& transport : transports) {
-    if (std::count(kTransports.begin(), kTransports.end(), transport) == 0) {
+    if (std::ranges::count(kTransports, transport) == 0 && transport != kMixedVerbs) {
       return absl::InvalidArgumentError("the transport '" + transport +
-                                        "' is not shm, tcp, mixed or verbs");
+                                        "' is not shm, tcp, mixed, verbs or shm+verbs");
     }
   }
   return transports;
@@ -174,10 +178,12 @@ absl::Status AddSubjects(Options& options, const Runfiles& runfiles) {
     }
     for (const std::string& transport : transports) {
       Subject& added = options.subjects.emplace_back(subject);
-      added.transport = transport;
+      added.transport = transport == kMixedVerbs ? "mixed" : transport;
+      if (transport != "mixed") added.routes = absl::StrReplaceAll(transport, {{"+", ","}});
       added.name += "/" + transport;
       added.flags += " --transport=" + transport;
-      if (transport == "verbs") added.unavailable = "osc has no verbs transport.";
+      if (transport.ends_with("verbs") && access("/dev/infiniband", F_OK) != 0)
+        added.unavailable = "This host has no RDMA device; tools/guest/with-rxe gives it one.";
     }
   }
   return absl::OkStatus();

@@ -43,7 +43,7 @@ run 0 good/3-ranks --list
 run 0 "3 passed" --filter=-bad
 run 0 "1 passed" --filter=good --shard=2/2
 run 0 "2 passed, 1 skipped" --filter=good --max_ranks=2
-run 1 "4 skipped: osc has no verbs" --transport=verbs
+[[ -e /dev/infiniband ]] || run 1 "4 skipped: This host has no RDMA device" --transport=verbs
 run 1 "4 skipped: The --budget" --budget=0
 
 run 1 "3 passed, 1 failed" --out="$dir/out"

@@ -20,7 +20,7 @@ std::vector<std::string> Subject::Command(int ranks, bool threads,
   // Through env, because launchers differ in which variables they pass on.
   command.emplace_back("env");
   if (threads) command.push_back(absl::StrCat(kThreadsVariable, "=1"));
-  if (!transport.empty() && transport != "mixed") command.push_back("OSC_TRANSPORT=" + transport);
+  if (!routes.empty()) command.push_back("OSC_TRANSPORT=" + routes);
   if (!preload.empty()) {
     command.insert(command.end(),
                    {"LD_PRELOAD=" + preload, absl::StrCat(kPreloadVariable, "=", preload)});

@@ -12,6 +12,8 @@ struct Subject {
   std::string name;
   // Empty for an MPI on its own, which is graded on the STANDARD cases only.
   std::string transport;
+  // For OSC_TRANSPORT; empty allows all.
+  std::string routes;
   // Takes "-n RANKS" and a command.
   std::vector<std::string> launcher;
   std::string testee;

@@ -14,13 +14,25 @@ osc_cc_library(
     ],
 )
 
-osc_cc_test(
-    name = "contract_test",
-    size = "medium",
+# Checks each transport that is linked with it.
+osc_cc_library(
+    name = "contract",
+    testonly = True,
     srcs = ["contract_test.cc"],
+    visibility = ["//transport:__subpackages__"],
     deps = [
         ":node",
         "//transport:error",
+        "@googletest//:gtest",
+    ],
+    alwayslink = True,
+)
+
+osc_cc_test(
+    name = "contract_test",
+    size = "medium",
+    deps = [
+        ":contract",
         "//transport/shm",
         "//transport/tcp",
         "@googletest//:gtest_main",
