@@ -17,9 +17,9 @@ constexpr Clock::duration kFirstGreetingInterval = milliseconds(20);
 constexpr Clock::duration kLongestGreetingInterval = milliseconds(500);
 // Silence for this long makes it worth asking the peer's kernel.
 constexpr Clock::duration kSuspicious = milliseconds(50);
-constexpr Clock::duration kKnockPatience = milliseconds(1000);
+constexpr Clock::duration kKnockInterval = milliseconds(500);
 // A longer gap between probes is time in which this process was not listening.
-constexpr Clock::duration kLongestProbeGap = milliseconds(250);
+constexpr Clock::duration kLongestProbeGap = milliseconds(1000);
 
 bool SpeakAlike(const PortAddress& a, const PortAddress& b) {
   return a.gid_type == b.gid_type && IsIpv4(a.gid) == IsIpv4(b.gid);
@@ -220,7 +220,7 @@ void Connection::Probe() {
   if (!failure_.ok()) return;
   const Clock::time_point now = Clock::now();
   const Clock::duration gap = now - std::exchange(probed_, now);
-  const Clock::duration silence = MeasureSilence(std::min(gap, kLongestProbeGap));
+  const Clock::duration silence = MeasureSilence(gap < kLongestProbeGap ? gap : kSuspicious / 2);
   if (silence >= station_.timeout()) {
     return Fail(Gone(absl::StrCat("its adapter has not answered for ", station_.timeout().count(),
                                   " s (OSC_VERBS_TIMEOUT)")));
@@ -248,7 +248,7 @@ Clock::duration Connection::MeasureSilence(Clock::duration elapsed) {
 
 void Connection::AskWitness(Clock::time_point now, Clock::duration silence) {
   if (silence < kSuspicious) return knock_.reset();
-  if (now - knocked_ >= (knock_ ? kKnockPatience : 4 * kSuspicious)) {
+  if (now - knocked_ >= kKnockInterval) {
     knock_.emplace(station_.card().door, card_.door);
     knocked_ = now;
   }

@@ -70,6 +70,7 @@ class Connection {
   std::deque<Lane>& lanes() { return lanes_; }
 
   void Probe();
+  void StopKnocking() { knock_.reset(); }
   void Fail(const absl::Status& why);
   // After a failure, once all that arrived has been delivered.
   void CloseStream() { stream_.Abort(failure_, /*close=*/true); }

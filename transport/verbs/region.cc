@@ -66,7 +66,7 @@ class Attached final : public RemoteRegion {
   // The adapter cannot be told to drop single requests, so this waits for those that use the
   // caller's memory. That takes no help from the peer's process, and ends if the peer is gone.
   ~Attached() override {
-    while (tally_.unfinished != 0) {
+    while (tally_.unfinished != 0 && !connection_->station().left_to_parent()) {
       for (Lane& lane : connection_->lanes()) lane.queue.Cancel(tally_);
       if (tally_.unfinished == 0) break;
       sched_yield();

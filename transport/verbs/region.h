@@ -1,6 +1,7 @@
 // Direct access to memory: exposing this process's, and reading, writing and updating a peer's.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>

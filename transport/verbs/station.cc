@@ -1,9 +1,13 @@
 #include "transport/verbs/station.h"
 
+#include <sys/mman.h>
 #include <sys/random.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <cstring>
+#include <fstream>
 
 #include "absl/strings/numbers.h"
 #include "transport/error.h"
@@ -27,6 +31,22 @@ absl::StatusOr<std::chrono::seconds> Timeout() {
     return std::chrono::seconds(count);
   }
   return BadSetting("OSC_VERBS_TIMEOUT", "a number of seconds from 1 to 86400");
+}
+
+// A mapping of a device's queues keeps the device open as a descriptor does.
+void ReplaceDeviceMappings() {
+  std::ifstream mappings("/proc/self/maps");
+  for (std::string line; std::getline(mappings, line);) {
+    char* begin = nullptr;
+    char* end = nullptr;
+    if (line.find(" /dev/infiniband/") == std::string::npos ||
+        std::sscanf(line.c_str(), "%p-%p", reinterpret_cast<void**>(&begin),
+                    reinterpret_cast<void**>(&end)) != 2) {
+      continue;
+    }
+    mmap(begin, static_cast<size_t>(end - begin), PROT_READ | PROT_WRITE,
+         MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  }
 }
 
 }  // namespace
@@ -134,6 +154,20 @@ absl::Status Station::Offer(uint64_t buffer) {
 absl::Status Station::Recycle(std::span<const ibv_wc> arrivals) {
   for (const ibv_wc& arrival : arrivals) OSC_RETURN_IF_ERROR(Offer(arrival.wr_id));
   return absl::OkStatus();
+}
+
+void Station::LeaveToParent() {
+  left_to_parent_ = true;
+  door_.reset();
+  close(arrivals_.descriptor());
+  for (const auto& rail : rails_) {
+    ibv_context& context = *rail->adapter().port().context;
+    close(rail->adapter().completions().descriptor());
+    close(std::exchange(context.async_fd, -1));
+    // A region that the child destroys then cannot deregister the parent's memory.
+    close(std::exchange(context.cmd_fd, -1));
+  }
+  ReplaceDeviceMappings();
 }
 
 void Station::Progress() {

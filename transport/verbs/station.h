@@ -50,6 +50,10 @@ class Station {
   bool has_news() const { return news_; }
   bool TakeNews() { return std::exchange(news_, false); }
 
+  // In the child of a fork: lets go of the devices, and so of the parent's queue pairs.
+  void LeaveToParent();
+  bool left_to_parent() const { return left_to_parent_; }
+
  private:
   Station() = default;
 
@@ -68,6 +72,7 @@ class Station {
   absl::Status datagram_failure_;
   std::optional<Door> door_;
   bool news_ = false;
+  bool left_to_parent_ = false;
 };
 
 }  // namespace osc::transport::verbs

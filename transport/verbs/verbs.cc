@@ -129,6 +129,13 @@ class VerbsTransport final : public Transport, private Connection::Owner {
 
   void Probe(PeerIndex peer) override { ConnectionTo(peer).Probe(); }
 
+  void LeaveToParent() override {
+    epoll_ = {};
+    timer_ = {};
+    ForEachConnection([](Connection& connection) { connection.StopKnocking(); });
+    station_->LeaveToParent();
+  }
+
   absl::StatusOr<std::unique_ptr<LocalRegion>> Expose(std::span<std::byte> memory) override {
     if (memory.empty()) return nullptr;
     auto region = ExposeRegion(*station_, memory);

@@ -66,6 +66,14 @@ DoorAddress AnyDoorOn(const Port& port) {
   return Wrap(address);
 }
 
+DoorAddress WithAnyPort(DoorAddress door) {
+  if (FamilyOf(door) == AF_IB) {
+    return Wrap(InfinibandAddress{.gid = Unwrap<InfinibandAddress>(door).gid});
+  }
+  std::memset(&door.bytes[offsetof(sockaddr_in, sin_port)], 0, sizeof(in_port_t));
+  return door;
+}
+
 // An interface's number means nothing on another host.
 DoorAddress SeenFrom(const DoorAddress& here, const DoorAddress& door) {
   if (FamilyOf(door) != AF_INET6) return door;
@@ -93,6 +101,8 @@ bool Ask(const Descriptor& manager, uint32_t code, Body body, Reply& reply) {
 Descriptor NewIdentifier(ibv_qp_type type, uint32_t& id) {
   Descriptor manager(open("/dev/infiniband/rdma_cm", O_RDWR | O_CLOEXEC | O_NONBLOCK));
   rdma_ucm_create_id create{};
+  // The kernel drops the events of an identifier whose user data is zero.
+  create.uid = 1;
   create.ps = RDMA_PS_IB;
   create.qp_type = static_cast<uint8_t>(type);
   rdma_ucm_create_id_resp created{};
@@ -126,8 +136,8 @@ Knock::Knock(const DoorAddress& from, const DoorAddress& to) {
   rdma_ucm_resolve_addr resolve{};
   resolve.id = id_;
   resolve.timeout_ms = kResolveMilliseconds;
-  // The kernel picks the source. Given one, it fails to resolve this host's own address.
-  resolve.dst_size = static_cast<uint16_t>(to.size);
+  resolve.src_size = resolve.dst_size = static_cast<uint16_t>(from.size);
+  std::memcpy(&resolve.src_addr, WithAnyPort(from).bytes.data(), from.size);
   std::memcpy(&resolve.dst_addr, SeenFrom(from, to).bytes.data(), from.size);
   if (manager_ && !Command(manager_, RDMA_USER_CM_CMD_RESOLVE_ADDR, resolve)) manager_ = {};
 }
