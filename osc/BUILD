@@ -92,6 +92,7 @@ osc_cc_library(
         "//transport/bootstrap:pmix",
         "//transport/shm",
         "//transport/tcp",
+        "//transport/verbs",
     ],
 )
 

@@ -35,6 +35,7 @@ def drop_in(name, mpi, **kwargs):
             "//transport:settings",
             "//transport/shm",
             "//transport/tcp",
+            "//transport/verbs",
             "@abseil-cpp//absl/container:inlined_vector",
             "@abseil-cpp//absl/status",
             "@abseil-cpp//absl/status:statusor",
