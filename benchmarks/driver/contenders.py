@@ -179,8 +179,8 @@ def everyone(root: Path, mpis: list[Mpi]) -> list[Contender]:
     for mpi in mpis:
         version = mpi.mpiexec.with_name("mpichversion")
         described = _output([str(version)]) if not mpi.is_open_mpi() and version.exists() else ""
-        device = re.search(r"Device:\s*ch4:(\S+)", described)
-        netmods = device.group(1).split(",") if device and mpi.major() >= 5 else []
+        device = re.search(r"Device:\s*ch4:(.+)", described)
+        netmods = re.findall(r"\w+", device[1]) if device and mpi.major() >= 5 else []
         contenders += [Hosted(f"{mpi.name}-{netmod}", "peer", mpi, netmod) for netmod in netmods]
         if not netmods:
             contenders.append(Hosted(mpi.name, "peer", mpi))
