@@ -248,7 +248,13 @@ bool Engine::Progress() {
 }
 
 bool Engine::TryProgress() {
-  if (contenders_.load(std::memory_order_relaxed) != 0 || !try_lock()) return false;
+  if (contenders_.load(std::memory_order_relaxed) != 0 || !try_lock()) {
+    // The other thread may share this core, and the caller's own loop never yields. Counting the
+    // round has a progress thread stand aside.
+    rounds_.fetch_add(1, std::memory_order_relaxed);
+    sched_yield();
+    return false;
+  }
   const bool worked = Progress();
   BeforeLeaving();
   unlock();
