@@ -1,5 +1,7 @@
 #include "sync/notifications.h"
 
+#include <algorithm>
+
 #include "sync/control.h"
 #include "transport/error.h"
 #include "transport/wire.h"
@@ -79,16 +81,19 @@ absl::Status Notifications::WaitForStore(absl::FunctionRef<bool()> done) {
   return AwaitAnyRank(done, /*naps=*/true);
 }
 
-// Any rank may be the one to end the wait, so the death of any ends it. They are probed in turn.
+// Any rank may be the one to end the wait, so the death of any ends it. They are probed in turn,
+// all within a second.
 absl::Status Notifications::AwaitAnyRank(absl::FunctionRef<bool()> done, bool naps) {
   const Guard guard(port_.engine());
   if (ControlOf(port_, port_.rank()) == nullptr) return port_.status();
-  int probed = port_.rank();
+  const int turns =
+      std::min<int>(port_.size(), std::chrono::seconds(1) / transport::kProbeInterval);
+  int turn = port_.rank() % turns;
   const auto check = [&](bool probe) {
-    if (probe) probed = (probed + 1) % port_.size();
+    if (probe) turn = (turn + 1) % turns;
     absl::Status status;
     for (int rank = 0; rank < port_.size() && status.ok(); ++rank) {
-      status = port_.Health(rank, probe && rank == probed);
+      status = port_.Health(rank, probe && rank % turns == turn);
     }
     return status;
   };

@@ -90,10 +90,30 @@ absl::Status Signals::AwaitSent(std::span<const int> ranks) {
   return status;
 }
 
-absl::Status Signals::Await(const std::atomic<uint32_t>& counter, uint32_t count, int rank) {
-  return port_.engine().Wait([&] { return Reached(counter, count); },
-                             [&](bool probe) { return port_.Health(rank, probe); },
+// `survey` checks on the ranks that the caller will wait for next.
+absl::Status Signals::Await(const std::atomic<uint32_t>& counter, uint32_t count, int rank,
+                            absl::FunctionRef<absl::Status()> survey) {
+  unsigned probes = 0;
+  const auto check = [&](bool probe) {
+    OSC_RETURN_IF_ERROR(port_.Health(rank, probe));
+    return probe && ++probes % kProbesPerSurvey == 0 ? survey() : absl::OkStatus();
+  };
+  return port_.engine().Wait([&] { return Reached(counter, count); }, check,
                              {.sleepers = &mine().sleepers});
+}
+
+absl::Status Signals::AwaitEach(std::span<const int> ranks,
+                                std::atomic<uint32_t> PeerWords::*counter, uint32_t Tally::*count) {
+  const auto survey = [&] {
+    for (const int rank : ranks) {
+      OSC_RETURN_IF_ERROR(CheckDue(mine().peer(rank).*counter, tallies_[rank].*count, rank));
+    }
+    return absl::OkStatus();
+  };
+  for (const int rank : ranks) {
+    OSC_RETURN_IF_ERROR(Await(mine().peer(rank).*counter, tallies_[rank].*count, rank, survey));
+  }
+  return absl::OkStatus();
 }
 
 // A rank that has done its part may leave.
@@ -106,17 +126,13 @@ absl::Status Signals::CheckDue(const std::atomic<uint32_t>& counter, uint32_t co
 absl::Status Signals::AwaitArrival(uint32_t barrier, size_t round) {
   const int size = port_.size();
   const auto behind = [&](size_t each) { return (port_.rank() - (1 << each) + size) % size; };
-  unsigned probes = 0;
-  const auto check = [&](bool probe) {
-    absl::Status status = port_.Health(behind(round), probe);
-    if (!probe || ++probes % kProbesPerSurvey != 0) return status;
+  return Await(mine().arrivals[round], barrier, behind(round), [&] {
+    absl::Status status;
     for (size_t later = round + 1; int64_t{1} << later < size; ++later) {
       status.Update(CheckDue(mine().arrivals[later], barrier, behind(later)));
     }
     return status;
-  };
-  return port_.engine().Wait([&] { return Reached(mine().arrivals[round], barrier); }, check,
-                             {.sleepers = &mine().sleepers});
+  });
 }
 
 // A dissemination barrier: in round k, signal the rank 2^k ahead and wait for the one 2^k behind.
@@ -158,11 +174,7 @@ absl::Status Signals::Post(std::span<const int> origins, bool urgent) {
 
 absl::Status Signals::AwaitPosts(std::span<const int> targets, bool wait) {
   for (const int target : targets) ++tallies_[target].starts;
-  if (!wait) return absl::OkStatus();
-  for (const int target : targets) {
-    OSC_RETURN_IF_ERROR(Await(mine().peer(target).posts, tallies_[target].starts, target));
-  }
-  return absl::OkStatus();
+  return wait ? AwaitEach(targets, &PeerWords::posts, &Tally::starts) : absl::OkStatus();
 }
 
 absl::Status Signals::Complete(std::span<const int> targets) {
@@ -177,10 +189,7 @@ absl::Status Signals::Complete(std::span<const int> targets) {
 }
 
 absl::Status Signals::AwaitCompletes(std::span<const int> origins) {
-  for (const int origin : origins) {
-    OSC_RETURN_IF_ERROR(Await(mine().peer(origin).completes, tallies_[origin].posts, origin));
-  }
-  return absl::OkStatus();
+  return AwaitEach(origins, &PeerWords::completes, &Tally::posts);
 }
 
 absl::StatusOr<bool> Signals::TestCompletes(std::span<const int> origins) {

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "sync/control.h"
@@ -51,7 +52,10 @@ class Signals final : private transport::Handler {
   static void Raise(Control& control, int sender, const Signal& signal);
   void Send(int rank, const Signal& signal);
   absl::Status AwaitSent(std::span<const int> ranks);
-  absl::Status Await(const std::atomic<uint32_t>& counter, uint32_t count, int rank);
+  absl::Status Await(const std::atomic<uint32_t>& counter, uint32_t count, int rank,
+                     absl::FunctionRef<absl::Status()> survey);
+  absl::Status AwaitEach(std::span<const int> ranks, std::atomic<uint32_t> PeerWords::*counter,
+                         uint32_t Tally::*count);
   absl::Status AwaitArrival(uint32_t barrier, size_t round);
   absl::Status CheckDue(const std::atomic<uint32_t>& counter, uint32_t count, int rank);
   Control& mine() const { return *ControlOf(port_, port_.rank()); }
