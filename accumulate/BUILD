@@ -8,7 +8,7 @@ osc_cc_library(
         "element_of.h",
         "half.h",
     ],
-    visibility = ["//:__subpackages__"],
+    visibility = ["//:above_protocols"],
 )
 
 osc_cc_library(
@@ -37,7 +37,7 @@ osc_cc_library(
     srcs = ["kernels.cc"],
     hdrs = ["kernels.h"],
     copts = ["-ffp-contract=off"],
-    visibility = ["//:__subpackages__"],
+    visibility = ["//:above_protocols"],
     deps = [
         ":element",
         ":vector_kernels",
@@ -70,7 +70,7 @@ osc_cc_library(
         "stripes.h",
     ],
     copts = ["-ffp-contract=off"],
-    visibility = ["//osc:__pkg__"],
+    visibility = ["//:above_protocols"],
     deps = [
         ":element",
         ":kernels",

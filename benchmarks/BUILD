@@ -25,5 +25,8 @@ sh_binary(
     args = ["benchmarks/driver/main.py"],
     data = [":suite"],
     env = {"BENCH_VERSION": module_version() or "unversioned"},
-    visibility = ["//tools:__pkg__"],
+    visibility = [
+        "//packaging:__pkg__",
+        "//tools:__pkg__",
+    ],
 )

@@ -1,6 +1,12 @@
 load("//tools:build_defs.bzl", "osc_cc_binary")
 load("//tools:job.bzl", "osc_job", "osc_job_test")
 
+filegroup(
+    name = "pages",
+    srcs = glob(["*.md"]),
+    visibility = ["//packaging:__pkg__"],
+)
+
 # The README's program, so that it cannot go stale.
 genrule(
     name = "readme_source",

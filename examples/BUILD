@@ -1,3 +1,4 @@
+load("@rules_shell//shell:sh_test.bzl", "sh_test")
 load("//tools:build_defs.bzl", "osc_cc_binary")
 load("//tools:job.bzl", "osc_job", "osc_job_test")
 
@@ -11,6 +12,60 @@ osc_cc_binary(
         "@abseil-cpp//absl/flags:parse",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/strings",
+    ],
+)
+
+WITHOUT_FLAGS = [
+    "hash_table",
+    "work_stealing",
+]
+
+[osc_cc_binary(
+    name = name,
+    srcs = [name + ".cc"],
+    deps = [
+        "//osc",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+    ],
+) for name in WITHOUT_FLAGS]
+
+[osc_job(
+    name = name + "_demo",
+    program = name,
+    ranks = 4,
+) for name in WITHOUT_FLAGS]
+
+[osc_job_test(
+    name = name + "_test",
+    size = "medium",
+    program = name,
+    ranks = 3,
+    tags = ["no-sanitizer"],
+) for name in WITHOUT_FLAGS]
+
+osc_cc_binary(
+    name = "mpi_histogram",
+    srcs = ["mpi_histogram.c"],
+    deps = ["@openmpi//:mpi"],
+)
+
+sh_test(
+    name = "mpi_histogram_test",
+    size = "small",
+    srcs = ["mpi_histogram_test.sh"],
+    args = [
+        "$(rootpath //osc/mpi:openmpi/libosc_mpi.so)",
+        "$(rootpath :mpi_histogram)",
+    ],
+    data = [
+        ":mpi_histogram",
+        "//osc/mpi:openmpi/libosc_mpi.so",
+        "//osc/mpi/test:launch.sh",
+    ],
+    tags = [
+        "block-network",
+        "no-sanitizer",
     ],
 )
 

@@ -3,10 +3,7 @@ load("//tools:build_defs.bzl", "osc_cc_library", "osc_cc_test")
 osc_cc_library(
     name = "modes",
     hdrs = ["modes.h"],
-    visibility = [
-        "//debug:__pkg__",
-        "//osc:__pkg__",
-    ],
+    visibility = ["//:above_protocols"],
 )
 
 osc_cc_library(
@@ -33,10 +30,7 @@ osc_cc_library(
         "synchronizer.h",
         "thread_marks.h",
     ],
-    visibility = [
-        "//debug:__pkg__",
-        "//osc:__pkg__",
-    ],
+    visibility = ["//:above_protocols"],
     deps = [
         ":modes",
         "//transport:cpu",

@@ -50,3 +50,9 @@ alias(
     name = "osc_bench",
     actual = "//benchmarks:osc_bench",
 )
+
+alias(
+    name = "dist",
+    actual = "//packaging:dist",
+    tags = ["manual"],
+)

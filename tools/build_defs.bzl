@@ -4,7 +4,8 @@ load("@rules_cc//cc:cc_binary.bzl", "cc_binary")
 load("@rules_cc//cc:cc_library.bzl", "cc_library")
 load("@rules_cc//cc:cc_test.bzl", "cc_test")
 
-_COPTS = ["-Wall", "-Wextra", "-Wconversion", "-Werror"]
+# Another module's compiler may know new warnings, and its own tests come through these macros too.
+_COPTS = [] if Label("//:BUILD").workspace_root else ["-Wall", "-Wextra", "-Wconversion", "-Werror"]
 
 def osc_cc_library(name, copts = [], **kwargs):
     cc_library(name = name, copts = _COPTS + copts, **kwargs)

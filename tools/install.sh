@@ -42,9 +42,10 @@ need_debian_packages() {
     die "could not install them. $advice"
 }
 
-# Installs package $1 from conda-forge in directory $2, unless that holds the program $3.
+# Installs the packages $1, separated by spaces, from conda-forge in directory $2, unless that holds the program $3.
 need_conda_package() {
-  local package=$1 prefix=$2 program=$3
+  local package=$1 prefix=$2 program=$3 packages
+  read -ra packages <<<"$package"
   [[ ! -x $prefix/$program ]] || return 0
   command -v micromamba >/dev/null || die "installing $package needs micromamba on the PATH."
   mkdir -p "$build_cache"
@@ -52,6 +53,6 @@ need_conda_package() {
     flock 9
     [[ ! -x $prefix/$program ]] || exit 0
     note "installing $package from conda-forge in $prefix"
-    micromamba create -qy -p "$prefix" --override-channels -c conda-forge "$package" </dev/null >&2
+    micromamba create -qy -p "$prefix" --override-channels -c conda-forge "${packages[@]}" </dev/null >&2
   ) 9>"$build_cache/install.lock" || die "could not install $package."
 }

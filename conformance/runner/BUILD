@@ -39,6 +39,7 @@ osc_cc_library(
         "options.cc",
         "options.h",
     ],
+    local_defines = ['OSC_VERSION=\\"%s\\"' % (module_version() or "unversioned")],
     deps = [
         ":runner",
         "//conformance/model:plan",

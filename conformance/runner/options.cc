@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <filesystem>
 #include <memory>
 
@@ -77,6 +78,15 @@ std::string Repeated(const std::string& flag, const std::string& value) {
   return value.empty() ? "" : absl::StrCat(" --", flag, "=", Quoted(value));
 }
 
+// How the user starts this program. The package's wrapper says so.
+std::string OwnCommand() {
+  if (const std::string given = Environment("CONFORMANCE_COMMAND"); !given.empty()) {
+    return Quoted(given);
+  }
+  return std::strlen(BAZEL_CURRENT_REPOSITORY) == 0 ? "tools/bazelw run //conformance:report --"
+                                                    : "bazel run @osc//conformance:report --";
+}
+
 bool IsProgram(const std::string& name) {
   const Words directories = absl::StrSplit(Environment("PATH"), ':');
   return std::any_of(directories.begin(), directories.end(),
@@ -93,6 +103,8 @@ absl::StatusOr<Words> Transports() {
     transports =
         Environment("OSCRUN_HOSTS").empty() ? Words{"shm", "tcp", "mixed"} : Words{"mixed"};
   }
+  // Another testee may have other transports, and refuses those that it lacks.
+  if (!absl::GetFlag(FLAGS_testee).empty()) return transports;
   for (const std::string& transport : transports) {
     if (std::ranges::count(kTransports, transport) == 0 && transport != kMixedVerbs) {
       return absl::InvalidArgumentError("the transport '" + transport +
@@ -225,6 +237,7 @@ absl::StatusOr<Options> ParseOptions(int argc, char** argv) {
   usage.contains_help_flags = [](absl::string_view file) {
     return absl::StrContains(file, "conformance/");
   };
+  usage.version_string = [] { return "osc_conformance " OSC_VERSION "\n"; };
   absl::SetFlagsUsageConfig(usage);
   if (const std::vector<char*> rest = absl::ParseCommandLine(argc, argv); rest.size() > 1) {
     return absl::InvalidArgumentError(
@@ -241,9 +254,9 @@ absl::StatusOr<Options> ParseOptions(int argc, char** argv) {
   OSC_RETURN_IF_ERROR(AddSubjects(options, *runfiles));
   options.matrix = PathFlag(FLAGS_matrix);
   options.command = absl::StrCat(
-      "tools/bazelw run //conformance:report --", Repeated("matrix", options.matrix),
-      Repeated("case", options.case_file), Repeated("seed", absl::GetFlag(FLAGS_seed)),
-      Repeated("testee", PathFlag(FLAGS_testee)), Repeated("failures", PathFlag(FLAGS_failures)),
+      OwnCommand(), Repeated("matrix", options.matrix), Repeated("case", options.case_file),
+      Repeated("seed", absl::GetFlag(FLAGS_seed)), Repeated("testee", PathFlag(FLAGS_testee)),
+      Repeated("failures", PathFlag(FLAGS_failures)),
       options.tiers == std::vector{REGULAR} ? "" : " --tier=regular,large");
   if (options.matrix.empty())
     options.matrix = runfiles->Rlocation("osc/conformance/matrix/all.textproto");

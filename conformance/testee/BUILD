@@ -53,13 +53,21 @@ osc_cc_library(
     ],
 )
 
-osc_cc_binary(
-    name = "osc_testee",
+# Link it with a transport of your own to make a testee; conformance_test does.
+osc_cc_library(
+    name = "osc_main",
     srcs = ["osc_testee.cc"],
+    visibility = ["//visibility:public"],
     deps = [
         ":osc_backend",
         ":serve",
     ],
+    alwayslink = True,
+)
+
+osc_cc_binary(
+    name = "osc_testee",
+    deps = [":osc_main"],
 )
 
 [osc_cc_binary(

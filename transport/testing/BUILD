@@ -19,7 +19,7 @@ osc_cc_library(
     name = "contract",
     testonly = True,
     srcs = ["contract_test.cc"],
-    visibility = ["//transport:__subpackages__"],
+    visibility = ["//visibility:public"],
     deps = [
         ":node",
         "//transport:error",

@@ -1,0 +1,5 @@
+"""Bazel 7's own CcInfo."""
+
+load(":native.bzl", "NativeCcInfo")
+
+CcInfo = NativeCcInfo

@@ -1,0 +1,3 @@
+"""A file cannot both use the built-in name and define it."""
+
+NativeCcInfo = CcInfo  # buildifier: disable=native-cc-info
