@@ -7,7 +7,8 @@ namespace osc::accumulate {
 namespace {
 
 // Outlasts a holder that is running; one that was preempted is not worth spinning for.
-constexpr int kSpins = 256;
+constexpr int kBackOffs = 6;
+constexpr std::chrono::nanoseconds kBackOffTime(800);
 
 }  // namespace
 
@@ -24,19 +25,18 @@ Stripes& Stripes::Barred() {
 }
 
 int Stripes::LockAllOrNone(Set set, int rank) {
-  int spins = 0;
+  int back_offs = 0;
   for (Set left = set; left != 0;) {
     const auto stripe = static_cast<uint32_t>(std::countr_zero(left));
     if (TryLock(stripe, rank)) {
       left &= left - 1;
       continue;
     }
-    while (const uint64_t holder = words_[stripe].holder.load(std::memory_order_relaxed)) {
-      if (++spins > kSpins) {
-        UnlockAll(set & ~left);
-        return static_cast<int>(holder - 1);
-      }
-      transport::Pause();
+    if (++back_offs <= kBackOffs) {
+      transport::BackOff(kBackOffTime);
+    } else if (const uint64_t holder = words_[stripe].holder.load(std::memory_order_relaxed)) {
+      UnlockAll(set & ~left);
+      return static_cast<int>(holder - 1);
     }
   }
   return -1;

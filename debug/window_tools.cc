@@ -40,7 +40,9 @@ WindowTools::~WindowTools() = default;
 
 void WindowTools::Prepare() {
   const transport::Port& port = channel_.port();
-  for (int rank = 0; options().stats && rank < port.size(); ++rank) {
+  if (!options().stats) return;
+  observers_->traffic.clear();
+  for (int rank = 0; rank < port.size(); ++rank) {
     observers_->traffic.push_back(&TrafficTo(JobRankOf(port.team(), rank), RouteName(port, rank)));
   }
 }

@@ -73,7 +73,7 @@ class Transfers : public internal::EpochBase {
         return Release(window, rank, copy,
                        window.PutBytes(&copy, sizeof copy, rank, Displacement(at)));
       };
-      Defer(rank, put, index, value);
+      DeferOutOfLine(rank, put, index, value);
     }
   }
   void Put(int rank, size_t index, std::span<const T> values) {
@@ -93,7 +93,7 @@ class Transfers : public internal::EpochBase {
       const auto get = [rank](UntypedWindow& window, size_t at, T* into) {
         return window.GetBytes(into, sizeof(T), rank, Displacement(at));
       };
-      Defer(rank, get, index, &value);
+      DeferOutOfLine(rank, get, index, &value);
     }
   }
   void Get(int rank, size_t index, std::span<T> values) {
@@ -115,7 +115,7 @@ class Transfers : public internal::EpochBase {
       return Release(window, rank, copy,
                      window.AccumulateOne(&copy, kElementTypeOf<T>, rank, Displacement(at), kOp));
     };
-    Defer(rank, update, index, value);
+    DeferOutOfLine(rank, update, index, value);
   }
   template <Op kOp>
   requires Accumulable<T, kOp>
@@ -160,18 +160,22 @@ class Transfers : public internal::EpochBase {
   void FetchAndOp(int rank, size_t index, T value, T& old, Operator<kOp> /*op*/) {
     if (TryUpdate<kOp>(rank, index, value, &old)) [[likely]]
       return;
-    Defer(rank, [=, &old](UntypedWindow& window) {
+    const auto fetch = [rank](UntypedWindow& window, size_t at, const T& copy, T* into) {
       return Release(
-          window, rank, value,
-          window.FetchAndOp(&value, &old, kElementTypeOf<T>, rank, Displacement(index), kOp));
-    });
+          window, rank, copy,
+          window.FetchAndOp(&copy, into, kElementTypeOf<T>, rank, Displacement(at), kOp));
+    };
+    DeferOutOfLine(rank, fetch, index, value, &old);
   }
   void CompareAndSwap(int rank, size_t index, T expected, T desired, T& old) requires Swappable<T> {
-    Defer(rank, [=, &old](UntypedWindow& window) {
-      return Release(window, rank, desired,
-                     window.CompareAndSwap(&desired, &expected, &old, kElementTypeOf<T>, rank,
-                                           Displacement(index)));
-    });
+    if (TryUpdate<Op::kReplace>(rank, index, desired, &old, &expected)) [[likely]]
+      return;
+    const auto swap = [rank](UntypedWindow& window, size_t at, T compare, T copy, T* into) {
+      return Release(
+          window, rank, copy,
+          window.CompareAndSwap(&copy, &compare, into, kElementTypeOf<T>, rank, Displacement(at)));
+    };
+    DeferOutOfLine(rank, swap, index, expected, desired, &old);
   }
 
  protected:
@@ -218,10 +222,11 @@ class Transfers : public internal::EpochBase {
     return cell;
   }
   template <Op kOp>
-  bool TryUpdate(int rank, size_t index, T value, T* old) const {
+  bool TryUpdate(int rank, size_t index, T value, T* old, const T* expected = nullptr) const {
     const internal::Lane* const lane = LaneOf(rank);
     return lane != nullptr && index < lane->cells &&
-           lane->TryUpdate({kOp, kElementTypeOf<T>}, index * sizeof(T), &value, old);
+           lane->TryUpdate({kOp, kElementTypeOf<T>, reinterpret_cast<const std::byte*>(expected)},
+                           index * sizeof(T), &value, old);
   }
 };
 
@@ -285,6 +290,9 @@ class [[nodiscard]] LockEpoch : public Transfers<T> {
     return Call(rank, [=](UntypedWindow& window) { return window.Flush(rank); });
   }
   absl::Status FlushLocal(int rank) {
+    if (const internal::Lane* lane = this->LaneOf(rank); lane != nullptr && lane->quiet) {
+      return Flush(rank);
+    }
     return Call(rank, [=](UntypedWindow& window) { return window.FlushLocal(rank); });
   }
   absl::Status FlushAll() {

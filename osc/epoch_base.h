@@ -44,17 +44,22 @@ class EpochBase {
   }
   // Runs an operation on the untyped window, if the epoch allows it.
   template <typename Call>
-  absl::Status Try(int rank, Call call) {
-    if (LaneOf(rank) == nullptr) OSC_RETURN_IF_ERROR(CheckCovers(rank));
+  [[gnu::always_inline]] absl::Status Try(int rank, Call call) {
+    if (LaneOf(rank) == nullptr) [[unlikely]]
+      OSC_RETURN_IF_ERROR(CheckCovers(rank));
     return call(*window_);
   }
-  // The same, keeping its error for the next flush or the close. Arguments travel in registers,
-  // where captures would be copied through the stack.
-  template <typename Call, typename... Arguments>
-  [[gnu::noinline]] void Defer(int rank, Call call, Arguments... arguments) {
-    const auto bound = [&](UntypedWindow& window) { return call(window, arguments...); };
-    if (absl::Status status = Try(rank, bound); !status.ok()) [[unlikely]]
+  // The same, keeping its error for the next flush or the close.
+  template <typename Call>
+  [[gnu::always_inline]] void Defer(int rank, Call call) {
+    if (absl::Status status = Try(rank, call); !status.ok()) [[unlikely]]
       Keep(std::move(status));
+  }
+  // The same behind an inline path. Arguments travel in registers, where captures would be copied
+  // through the stack.
+  template <typename Call, typename... Arguments>
+  [[gnu::noinline]] void DeferOutOfLine(int rank, Call call, Arguments... arguments) {
+    Defer(rank, [&](UntypedWindow& window) { return call(window, arguments...); });
   }
   // The first refused transfer, or else `status`.
   absl::Status Report(absl::Status status) {

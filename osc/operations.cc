@@ -50,28 +50,22 @@ absl::StatusOr<ElementType> CommonType(const Target& target, const Origin* origi
   return Error(ErrorClass::kType, "the layouts do not all hold one and the same element type");
 }
 
-// Queues a small contiguous operation on a route if all is in order. On false, Operation must deal
-// with it, and finds the cause if there is one.
-[[gnu::always_inline]] inline bool TryQueue(internal::WindowState& state, transport::Record record,
-                                            const void* origin, void* result, size_t size, int rank,
-                                            int64_t displacement) {
-  transport::Port& port = state.port;
-  if (!state.HasRank(rank) || rank == port.rank() || size == 0 || size >= transport::kPieceSize ||
-      port.member(rank).mapped || !state.synchronizer.MayAccess(rank) || state.tools.observing()) {
-    return false;
-  }
-  int64_t offset = displacement;
-  if (port.flavor() != Flavor::kDynamic &&
-      __builtin_mul_overflow(displacement, port.member(rank).disp_unit, &offset)) {
-    return false;
-  }
-  if (!port.Covers(rank, static_cast<uint64_t>(offset), Pattern::Bytes(size))) return false;
-  const Guard guard(port.engine());
-  state.synchronizer.Touch(rank);
-  if (!port.RouteTo(rank).TryTransfer(record, static_cast<uint64_t>(offset), size, origin, result))
-    return false;
-  state.synchronizer.NoteOperation(rank);
-  return true;
+// The size of a side that is one run of bytes from its base, or else zero.
+template <typename Side>
+[[gnu::always_inline]] inline size_t DenseSize(const Side& side) {
+  const transport::Shape& shape = side.layout.shape();
+  int64_t size = 0;
+  const bool dense = shape.contiguous() && shape.data_begin() == 0 && side.count > 0 &&
+                     (side.count == 1 || shape.extent() == static_cast<int64_t>(shape.size())) &&
+                     !__builtin_mul_overflow(shape.size(), side.count, &size);
+  return dense ? static_cast<size_t>(size) : 0;
+}
+
+// Whether a local side is the same run of the same elements as the target.
+template <typename Side>
+[[gnu::always_inline]] inline bool Mirrors(const Side& side, const Target& target, size_t size) {
+  return side.data != nullptr && side.layout.element() == target.layout.element() &&
+         DenseSize(side) == size;
 }
 
 }  // namespace
@@ -82,13 +76,13 @@ class UntypedWindow::Operation {
   Operation(const UntypedWindow& window, const char* call, int rank, Request* request = nullptr)
       : window_(window), state_(*window.state_), call_(call), rank_(rank), request_(request) {}
 
-  absl::Status Run(const Origin* origin, const Result* result, const Target& target,
-                   std::optional<Op> op) {
+  [[gnu::noinline]] absl::Status Run(const Origin* origin, const Result* result,
+                                     const Target& target, std::optional<Op> op) {
     return state_.Describe(call_, rank_, RunLayouts(origin, result, target, op));
   }
   // For `size` contiguous bytes on all sides.
-  absl::Status Run(std::optional<const void*> origin, std::optional<void*> result,
-                   int64_t displacement, size_t size, const Update* update) {
+  [[gnu::noinline]] absl::Status Run(std::optional<const void*> origin, std::optional<void*> result,
+                                     int64_t displacement, size_t size, const Update* update) {
     if (size > INT64_MAX) return Refuse(Error(ErrorClass::kCount, "the size is over 2^63"));
     const Pattern bytes = Pattern::Bytes(size);
     const Source source = {static_cast<const std::byte*>(origin.value_or(nullptr)), bytes};
@@ -151,11 +145,10 @@ class UntypedWindow::Operation {
           state_.tools.Run(operation, [&] { return Move(source, result, access, update); }));
     }
     if (request_ != nullptr) {
-      request_->active_ = true;
-      request_->target_ = rank_;
-      request_->queued_ = pending_;
+      if (!pending_) request_->window_ = nullptr;
+      request_->Begin(rank_);
       request_->operation_ = operation.id;
-      if (!pending_) request_->window_ = operation.id != 0 ? window_.state_ : nullptr;
+      if (operation.id != 0) request_->window_ = window_.state_;
     }
     return absl::OkStatus();
   }
@@ -245,8 +238,8 @@ class UntypedWindow::Operation {
     pending_ = !route.Reached(ticket);
     if (pending_) {
       // The window that an old request kept alive must not die under the guard.
-      replaced_ = std::exchange(request_->window_, window_.state_);
-      request_->ticket_ = ticket;
+      replaced_ = std::move(request_->window_);
+      request_->Follow(window_.state_, ticket);
     }
     return absl::OkStatus();
   }
@@ -260,29 +253,108 @@ class UntypedWindow::Operation {
   std::shared_ptr<internal::WindowState> replaced_;
 };
 
+// The usual case in a few instructions: one run, with legal buffers and operator. `record` is what
+// a route would send. On false, Operation must deal with it, and finds the cause if there is one.
+[[gnu::always_inline]] inline bool UntypedWindow::TryRun(transport::Record record,
+                                                         const void* origin, void* result,
+                                                         size_t size, int rank,
+                                                         int64_t displacement, Request* request) {
+  if (size == 0 || !state_->HasRank(rank)) return false;
+  if (request != nullptr && (request->pending() || !state_->synchronizer.IsPassive(rank))) {
+    return false;
+  }
+  std::byte* const at = Reach(rank, displacement, size);
+  if (at == nullptr) {
+    if (!TryQueue(record, origin, result, size, rank, displacement, request)) return false;
+  } else if (record.kind == transport::Kind::kAccumulate) {
+    const Update update = {static_cast<Op>(record.b), static_cast<ElementType>(record.a)};
+    if (!state_->lane(rank).TryUpdateRun(update, at, size, origin, result)) return false;
+  } else if (record.kind == transport::Kind::kPut) {
+    transport::CopyBytes(at, origin, size);
+  } else {
+    transport::CopyBytes(result, at, size);
+  }
+  if (request != nullptr) request->Begin(rank);
+  return true;
+}
+
+[[gnu::always_inline]] inline bool UntypedWindow::TryQueue(transport::Record record,
+                                                           const void* origin, void* result,
+                                                           size_t size, int rank,
+                                                           int64_t displacement, Request* request) {
+  internal::WindowState& state = *state_;
+  transport::Port& port = state.port;
+  const transport::Member& member = port.member(rank);
+  if (!state.lane(rank).queues || !state.synchronizer.MayAccess(rank)) return false;
+  auto offset = static_cast<uint64_t>(displacement);
+  if (port.flavor() != Flavor::kDynamic &&
+      (__builtin_mul_overflow(offset, member.disp_unit, &offset) || offset > member.size ||
+       size > member.size - offset)) {
+    return false;
+  }
+  const Guard guard(port.engine());
+  state.synchronizer.Touch(rank);
+  transport::Route& route = port.RouteTo(rank);
+  const uint64_t since = route.load();
+  if (!route.TryTransfer(record, offset, size, origin, result)) return false;
+  state.synchronizer.NoteOperation(rank);
+  if (request != nullptr && result != nullptr) {
+    request->Follow(state_, {since, route.load(), 0, {0, 0}});
+  }
+  return true;
+}
+
 absl::Status UntypedWindow::Put(const Origin& origin, const Target& target, Request* request) {
+  if (const size_t size = DenseSize(target);
+      origin.data != nullptr && size == DenseSize(origin) &&
+      TryRun({transport::Kind::kPut}, origin.data, nullptr, size, target.rank, target.displacement,
+             request)) {
+    return absl::OkStatus();
+  }
   return Operation(*this, "Put", target.rank, request).Run(&origin, nullptr, target, std::nullopt);
 }
 
 absl::Status UntypedWindow::Get(const Result& result, const Target& target, Request* request) {
+  if (const size_t size = DenseSize(target);
+      result.data != nullptr && size == DenseSize(result) &&
+      TryRun({transport::Kind::kGet}, nullptr, result.data, size, target.rank, target.displacement,
+             request)) {
+    return absl::OkStatus();
+  }
   return Operation(*this, "Get", target.rank, request).Run(nullptr, &result, target, std::nullopt);
 }
 
 absl::Status UntypedWindow::Accumulate(const Origin& origin, const Target& target, Op op,
                                        Request* request) {
+  const std::optional<ElementType> type = target.layout.element();
+  if (const size_t size = DenseSize(target);
+      type && op != Op::kNoOp && IsLegal(op, *type) && Mirrors(origin, target, size) &&
+      TryRun(RecordFor({op, *type}), origin.data, nullptr, size, target.rank, target.displacement,
+             request)) {
+    return absl::OkStatus();
+  }
   return Operation(*this, "Accumulate", target.rank, request).Run(&origin, nullptr, target, op);
 }
 
 absl::Status UntypedWindow::GetAccumulate(const Origin& origin, const Result& result,
                                           const Target& target, Op op, Request* request) {
+  const std::optional<ElementType> type = target.layout.element();
+  const bool reads_only = op == Op::kNoOp;
+  if (const size_t size = DenseSize(target);
+      type && IsLegal(op, *type) && Mirrors(result, target, size) &&
+      (reads_only || Mirrors(origin, target, size)) &&
+      TryRun(RecordFor({op, *type}), reads_only ? nullptr : origin.data, result.data, size,
+             target.rank, target.displacement, request)) {
+    return absl::OkStatus();
+  }
   return Operation(*this, "GetAccumulate", target.rank, request)
-      .Run(op == Op::kNoOp ? nullptr : &origin, &result, target, op);
+      .Run(reads_only ? nullptr : &origin, &result, target, op);
 }
 
 absl::Status UntypedWindow::PutBytesSlowly(const void* origin, size_t size, int rank,
                                            int64_t displacement) {
-  if (origin != nullptr &&
-      TryQueue(*state_, {transport::Kind::kPut}, origin, nullptr, size, rank, displacement)) {
+  if (origin != nullptr && size != 0 && state_->HasRank(rank) &&
+      TryQueue({transport::Kind::kPut}, origin, nullptr, size, rank, displacement, nullptr)) {
     return absl::OkStatus();
   }
   return Operation(*this, "Put", rank).Run(origin, std::nullopt, displacement, size, nullptr);
@@ -290,8 +362,8 @@ absl::Status UntypedWindow::PutBytesSlowly(const void* origin, size_t size, int 
 
 absl::Status UntypedWindow::GetBytesSlowly(void* result, size_t size, int rank,
                                            int64_t displacement) {
-  if (result != nullptr &&
-      TryQueue(*state_, {transport::Kind::kGet}, nullptr, result, size, rank, displacement)) {
+  if (result != nullptr && size != 0 && state_->HasRank(rank) &&
+      TryQueue({transport::Kind::kGet}, nullptr, result, size, rank, displacement, nullptr)) {
     return absl::OkStatus();
   }
   return Operation(*this, "Get", rank).Run(std::nullopt, result, displacement, size, nullptr);
@@ -303,14 +375,10 @@ template <bool kFetches>
     int rank, int64_t displacement) {
   const bool reads_only = update.op == Op::kNoOp;
   if (count <= transport::kPieceSize && IsLegal(update.op, update.type) &&
-      (reads_only ? kFetches : origin != nullptr) && (!kFetches || result != nullptr)) [[likely]] {
-    const size_t size = count * SizeOf(update.type);
-    const std::byte* const at = Reach(rank, displacement, size);
-    if (at != nullptr ? state_->lane(rank).TryUpdateRun(update, at, size, origin, result)
-                      : TryQueue(*state_, RecordFor(update), reads_only ? nullptr : origin, result,
-                                 size, rank, displacement)) [[likely]] {
-      return absl::OkStatus();
-    }
+      (reads_only ? kFetches : origin != nullptr) && (!kFetches || result != nullptr) &&
+      TryRun(RecordFor(update), reads_only ? nullptr : origin, result, count * SizeOf(update.type),
+             rank, displacement, nullptr)) [[likely]] {
+    return absl::OkStatus();
   }
   return Operation(*this, call, rank)
       .Run(reads_only ? std::nullopt : std::optional(origin),

@@ -40,8 +40,6 @@ absl::Status Request::Finish(const char* name, bool wait) {
   return status;
 }
 
-absl::Status Request::Wait() { return Finish("Wait", /*wait=*/true); }
-
 absl::StatusOr<bool> Request::Test() {
   OSC_RETURN_IF_ERROR(Finish("Test", /*wait=*/false));
   return !active_;

@@ -30,7 +30,7 @@ class [[nodiscard]] Request {
   Request& operator=(Request&& other) noexcept {
     window_ = std::move(other.window_);
     target_ = other.target_;
-    ticket_ = other.ticket_;
+    if (pending()) ticket_ = other.ticket_;
     operation_ = other.operation_;
     queued_ = other.queued_;
     active_ = std::exchange(other.active_, false);
@@ -42,7 +42,10 @@ class [[nodiscard]] Request {
   bool pending() const { return window_ != nullptr; }
 
   // These succeed at once on an inactive request.
-  absl::Status Wait();
+  absl::Status Wait() {
+    active_ = false;
+    return pending() ? Finish("Wait", /*wait=*/true) : absl::OkStatus();
+  }
   absl::StatusOr<bool> Test();
 
   // Waits for all, and returns the first error.
@@ -58,6 +61,18 @@ class [[nodiscard]] Request {
  private:
   friend class UntypedWindow;
 
+  // For an operation that is not yet complete, before Begin.
+  void Follow(const std::shared_ptr<internal::WindowState>& window,
+              const transport::Ticket& ticket) {
+    window_ = window;
+    ticket_ = ticket;
+  }
+  void Begin(int target) {
+    target_ = target;
+    operation_ = 0;
+    queued_ = pending();
+    active_ = true;
+  }
   transport::Route& route() const;
   absl::Status Finish(const char* name, bool wait);
   // Under the engine's lock. Returns whether the operation has ended.

@@ -247,6 +247,10 @@ class UntypedWindow {
   }
   absl::Status FlushEvery(const char* call, Completion completion);
 
+  bool TryRun(transport::Record record, const void* origin, void* result, size_t size, int rank,
+              int64_t displacement, Request* request);
+  bool TryQueue(transport::Record record, const void* origin, void* result, size_t size, int rank,
+                int64_t displacement, Request* request);
   absl::Status PutBytesSlowly(const void* origin, size_t size, int rank, int64_t displacement);
   absl::Status GetBytesSlowly(void* result, size_t size, int rank, int64_t displacement);
   template <bool kFetches>

@@ -60,6 +60,8 @@ struct Lane {
   int origin = 0;
   // Nothing in the window travels in messages, so a flush is only a fence.
   bool quiet = false;
+  // The rank is reached through a route, on which small operations may be queued unobserved.
+  bool queues = false;
 };
 
 class WindowState {

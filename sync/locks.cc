@@ -16,6 +16,8 @@ using Completion = transport::Port::Completion;
 // How long LockAll keeps new writers out while it waits for a present one, which may itself be
 // waiting for a second lock.
 constexpr std::chrono::milliseconds kBlockadeTime(1);
+constexpr int kTriesBeforeQueueing = 4;
+constexpr std::chrono::nanoseconds kBackOffTime(800);
 
 }  // namespace
 
@@ -91,6 +93,11 @@ absl::Status Locks::Lock(int rank, LockType type) {
   OSC_RETURN_IF_ERROR(ConfirmEarlierLocks());
   if (Control* const control = ControlOf(port_, rank)) {
     if (GripOn(rank, port_.rank()).TryLock(type)) return absl::OkStatus();
+    // Handing the lock on in turn costs several cache lines' journeys, so queueing comes second.
+    for (int tries = 0; tries < kTriesBeforeQueueing && !port_.streamed(); ++tries) {
+      transport::BackOff(kBackOffTime);
+      if (GripOn(rank, port_.rank()).TryLock(type)) return absl::OkStatus();
+    }
     LockAttempt attempt(control->lock, host_->host, type);
     return Await([&] { return attempt.Advance(); }, rank);
   }
@@ -120,8 +127,7 @@ absl::Status Locks::Unlock(int rank, LockType type) {
 
 absl::StatusOr<bool> Locks::AwaitNoWriter(int rank, Clock::duration limit) {
   const auto& state = ControlOf(port_, rank)->lock.state;
-  bool seen = (state.load() & LockWords::kWriter) == 0;
-  if (seen) return true;
+  bool seen = false;
   const Clock::time_point deadline = Clock::now() + limit;
   OSC_RETURN_IF_ERROR(Await(
       [&] {
@@ -136,17 +142,17 @@ absl::Status Locks::LockHost() {
   HostWords& host = host_->host;
   Patience patience;
   bool go = false;
-  OSC_RETURN_IF_ERROR(Await(
-      [&] {
-        return go = go || host.waiting_writers.load() == 0 || patience.Exhausted(host.passes);
-      },
-      port_.rank()));
+  const auto may_go = [&] {
+    return go = go || host.waiting_writers.load() == 0 || patience.Exhausted(host.passes);
+  };
+  if (!may_go()) OSC_RETURN_IF_ERROR(Await(may_go, port_.rank()));
   while (true) {
     host_->peer(port_.rank()).claims_host.store(true, std::memory_order_relaxed);
     host.readers.fetch_add(1);
     const auto neighbors = port_.neighbors();
     auto next = neighbors.begin();
     for (; next != neighbors.end(); ++next) {
+      if ((ControlOf(port_, *next)->lock.state.load() & LockWords::kWriter) == 0) continue;
       OSC_ASSIGN_OR_RETURN(const bool free, AwaitNoWriter(*next, kBlockadeTime));
       if (!free) break;
     }
@@ -167,7 +173,7 @@ absl::Status Locks::LockAll() {
   if (port_.nic_domain()) nic_.LockNeighbors();
   OSC_RETURN_IF_ERROR(port_.nic_domain() ? port_.status() : LockHost());
   lazy_ = true;
-  if (port_.flavor() != Flavor::kShared) return absl::OkStatus();
+  if (port_.flavor() != Flavor::kShared || !port_.streamed()) return absl::OkStatus();
   for (int rank = 0; rank < port_.size(); ++rank) Touch(rank);
   return port_.FlushAll(Completion::kRemote);
 }
@@ -182,9 +188,11 @@ absl::Status Locks::UnlockAll() {
   lazy_ = false;
   last_touched_ = -1;
   absl::Status status;
-  for (const int rank : touched_) status.Update(AskToUnlock(rank));
-  touched_.clear();
-  status.Update(port_.FlushAll(Completion::kRemote));
+  if (port_.streamed()) {
+    for (const int rank : touched_) status.Update(AskToUnlock(rank));
+    touched_.clear();
+    status.Update(port_.FlushAll(Completion::kRemote));
+  }
   port_.nic_domain() ? nic_.UnlockAll() : UnlockHost();
   return status.ok() ? port_.status() : status;
 }

@@ -28,4 +28,9 @@ inline void Pause() {
 #endif
 }
 
+// Keeps off a contended cache line, so that its holder gets several turns for one transfer.
+inline void BackOff(Clock::duration time) {
+  for (const Clock::time_point end = Clock::now() + time; Clock::now() < end;) Pause();
+}
+
 }  // namespace osc::transport

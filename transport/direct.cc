@@ -78,15 +78,20 @@ uint64_t StepFor(const Pattern& pattern, uint64_t limit) {
   return std::max(step / kSmallestStep, uint64_t{1}) * kSmallestStep;
 }
 
-bool Direct::takes_small_transfers() const {
-  return region_ != nullptr && (always_ || (region_->direct_threshold() < kPieceSize &&
-                                            region_->copy_limit() >= kAlwaysCopied));
+uint64_t Direct::SmallestTransfer() const {
+  if (region_ == nullptr) return kPieceSize;
+  if (always_) return 0;
+  return region_->copy_limit() < kAlwaysCopied ? kPieceSize
+                                               : std::min(region_->direct_threshold(), kPieceSize);
 }
 
 bool Direct::Suits(const Access& target, const Pattern& local, bool stream_idle) const {
   if (region_ == nullptr) return false;
   if (always_) return true;
-  if (target.size < kPieceSize && !(stream_idle && takes_small_transfers())) return false;
+  const uint64_t smallest = SmallestTransfer();
+  // A threshold stands for a cost of each call, which a series of small ones saves in a batch.
+  const bool batches = !stream_idle || (smallest != 0 && pending());
+  if (target.size < (batches ? kPieceSize : smallest)) return false;
   return target.size >= region_->direct_threshold() &&
          std::min(target.pattern.MeanRun(), local.MeanRun()) >= region_->run_threshold();
 }

@@ -47,7 +47,8 @@ class Direct {
 
   // A small transfer rides with the stream while that has work outstanding, which it must not pass.
   bool Suits(const Access& target, const Pattern& local, bool stream_idle) const;
-  bool takes_small_transfers() const;
+  // The size below which no transfer suits, or kPieceSize if that is less.
+  uint64_t SmallestTransfer() const;
   template <typename Byte>
   absl::Status Start(const Place& place, const Buffer<Byte>& buffer) {
     started_ += CostOf(place, buffer.pattern);

@@ -13,14 +13,16 @@ namespace osc::transport {
 Link::Link(Engine& engine, Transport& transport, PeerIndex peer)
     : engine_(engine), transport_(transport), peer_(peer), outbox_(engine.batch_pool()) {}
 
-void Link::StartBatch() noexcept {
+void Link::StartBatch(size_t needed) noexcept {
   // A full batch leaves at once, but a transport must not be called from its own Poll.
   if (!outbox_.empty() && !engine_.delivering()) Push();
+  // Behind a backlog, a small batch would only waste the rest of its buffer.
+  const size_t size = outbox_.empty() ? std::max(needed, transport_.batch_size()) : SIZE_MAX;
   try {
-    outbox_.StartBatch();
+    outbox_.StartBatch(size);
   } catch (const std::bad_alloc&) {
     engine_.ReleaseReserve();
-    outbox_.StartBatch();
+    outbox_.StartBatch(size);
     QuitForLackOfMemory();
   }
   engine_.ListAsPending(*this);

@@ -48,7 +48,7 @@ class Link {
   // As Append, but only the first `size` bytes go there, and Borrow supplies the rest.
   std::byte* AppendHead(const Record& record, size_t size) {
     if (!outbox_.Fits(sizeof record + size)) [[unlikely]]
-      StartBatch();
+      StartBatch(sizeof record + size);
     return Store(outbox_.Reserve(sizeof record + size), record);
   }
   void Select(const Selector& selector) {
@@ -82,7 +82,7 @@ class Link {
  private:
   friend class Engine;
 
-  void StartBatch() noexcept;
+  void StartBatch(size_t needed) noexcept;
   void SayFarewell(const char* refused);
   std::span<const std::byte> ReceiveBulk(std::span<const std::byte> bytes);
   std::span<const std::byte> ReceivePartial(std::span<const std::byte> bytes);

@@ -1,5 +1,6 @@
 #include "transport/outbox.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "transport/error.h"
@@ -29,11 +30,11 @@ void BatchPool::Give(std::unique_ptr<Batch> batch) {
   if (batch != nullptr && spare_.size() < kSpareBatches) spare_.push_back(std::move(batch));
 }
 
-void Outbox::StartBatch() {
+void Outbox::StartBatch(size_t size) {
   if (batch_ != nullptr) Cut(/*close_batch=*/true);
   batch_ = pool_.Take();
   uncut_ = cursor_ = batch_->data();
-  limit_ = cursor_ + batch_->size();
+  limit_ = cursor_ + std::min(size, batch_->size());
 }
 
 void Outbox::Cut(bool close_batch) {

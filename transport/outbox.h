@@ -40,7 +40,8 @@ class Outbox {
     cursor_ += size;
     return start;
   }
-  void StartBatch();
+  // It takes `size` bytes, or as many as a batch has.
+  void StartBatch(size_t size);
 
   // Queues the bytes uncopied. They must stay as they are until sent() reaches queued().
   void Borrow(std::span<const std::byte> bytes);

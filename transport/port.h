@@ -78,7 +78,8 @@ class Port final : private Sink {
   ~Port();
 
   // Collective, and takes the lock. `prepare` runs once members() is known and before any request
-  // can arrive. An error from any rank, in `options` too, fails all.
+  // can arrive, and again if streamed() turns out false. An error from any rank, in `options` too,
+  // fails all.
   absl::Status Connect(const absl::StatusOr<PortOptions>& options,
                        absl::FunctionRef<void()> prepare);
   void Install(Kind kind, Handler& handler) { handlers_[static_cast<size_t>(kind)] = &handler; }

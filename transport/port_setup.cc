@@ -29,6 +29,8 @@ struct Offer {
 struct Neighborhood {
   int first;
   int count;
+  // Whether it maps every rank.
+  int maps_all;
 };
 
 }  // namespace
@@ -53,7 +55,17 @@ class PortSetup {
     }
     port_.nic_domain_ = nic_ != 0;
     OSC_ASSIGN_OR_RETURN(const auto findings, port_.team_.AllGather(AcceptAll(offers, prepare)));
-    return CheckAgreement(findings);
+    OSC_RETURN_IF_ERROR(CheckAgreement(findings));
+    const auto maps_all = [](const std::string& each) {
+      return Reader(each).Take<Neighborhood>().maps_all != 0;
+    };
+    if (port_.streamed_ && !port_.nic_domain_ &&
+        std::all_of(findings.begin(), findings.end(), maps_all)) {
+      const Guard guard(port_.engine_);
+      port_.streamed_ = false;
+      prepare();
+    }
+    return absl::OkStatus();
   }
 
  private:
@@ -183,11 +195,13 @@ class PortSetup {
           member.control != nullptr && !dynamic && (member.base != nullptr || member.size == 0);
       port_.streamed_ = port_.streamed_ || !member.mapped;
     }
+    const bool maps_all = !port_.streamed_;
     // Peers may be unable to map this rank's own memory even though it maps all of theirs.
     port_.streamed_ = port_.streamed_ || (options_.flavor == Flavor::kCreate && port_.size() > 1) ||
                       port_.nic_domain_;
     prepare();
-    const Neighborhood found = {port_.neighbors_[0], static_cast<int>(port_.neighbors_.size())};
+    const Neighborhood found = {port_.neighbors_[0], static_cast<int>(port_.neighbors_.size()),
+                                maps_all ? 1 : 0};
     return Writer().Add(found).bytes();
   }
 

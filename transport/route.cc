@@ -18,7 +18,7 @@ constexpr uint64_t kCredit = 4 * kMaxBulkSize;
 // Uncopied pieces leave in groups of this size.
 constexpr uint64_t kBorrowedPerPush = 16 * kPieceSize;
 // From here on, a lease's round trip is small beside the copy that it saves.
-constexpr uint64_t kLeaseThreshold = uint64_t{64} * 1024;
+constexpr uint64_t kLeaseThreshold = kPieceSize;
 constexpr size_t kMaxRefusals = 1024;
 
 }  // namespace
@@ -30,10 +30,10 @@ Route::Route(Port& port, int rank, Link& link, const Selector& selector)
       selector_(selector),
       direct_(port.member(rank).mapped ? nullptr : port.member(rank).region.get(),
               /*always=*/port.nic_domain() && port.member(rank).control == nullptr),
+      copy_limit_(direct_.SmallestTransfer()),
+      update_limit_(port.nic_domain() ? 0 : kPieceSize),
       leases_(port.flavor() == Flavor::kDynamic && port.member(rank).attaches) {
   shapes_.fill(UINT64_MAX);
-  if (direct_.takes_small_transfers()) direct_kinds_ = BitOf(Kind::kPut) | BitOf(Kind::kGet);
-  if (port.nic_domain()) direct_kinds_ |= BitOf(Kind::kAccumulate);
 }
 
 absl::Status Route::NameRank(const absl::Status& status) const {
@@ -135,8 +135,10 @@ absl::Status Route::Transfer(const Request& request, const Access& target, const
           link_.Borrow({Displace(source->base, source->pattern.begin) + position, size});
       const bool last = position + size == target.size;
       // A flush or the credit will soon need a reply, and asking now spares a message.
-      if (last && target.size >= kBorrowedPerPush) RemoteTicket();
-      if (last || (position + size) % kBorrowedPerPush == 0) link_.Push();
+      const bool ends_long_transfer = last && target.size >= kBorrowedPerPush;
+      if (ends_long_transfer) RemoteTicket();
+      // Less waits for the flush or signal that can share its message.
+      if (ends_long_transfer || link_.queued() - link_.sent() >= kBorrowedPerPush) link_.Push();
     }
   }
   return absl::OkStatus();
@@ -253,23 +255,6 @@ absl::Status Route::TakeRefusal(const Ticket& ticket) {
     return mine;
   });
   return first;
-}
-
-Route::Expected& Route::Expect(std::byte* to, uint64_t size) {
-  try {
-    expected_.emplace_back();
-  } catch (const std::bad_alloc&) {
-    // The request is queued already, and its reply would be taken for the next one's.
-    link_.QuitForLackOfMemory();
-    expected_.assign(1, {});
-    next_expected_ = 0;
-  }
-  Expected& expected = expected_.back();
-  expected.load = asked_ = load_;
-  expected.to = to;
-  expected.size = size;
-  if (size != 0) last_fetch_ = load_;
-  return expected;
 }
 
 const Route::Expected* Route::NextExpected(size_t size) {

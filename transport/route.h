@@ -54,8 +54,8 @@ class Route {
   // allows now. On false, nothing has happened.
   [[gnu::always_inline]] bool TryTransfer(Record record, uint64_t offset, uint64_t size,
                                           const void* source, void* destination) {
-    if (size >= kPieceSize || load_ + kRequestCost + size > admitted_) return false;
-    if ((direct_kinds_ & BitOf(record.kind)) != 0) return false;
+    const uint64_t limit = record.kind == Kind::kAccumulate ? update_limit_ : copy_limit_;
+    if (size >= limit || load_ + kRequestCost + size > admitted_) return false;
     if (destination != nullptr) record.flags |= kFetch;
     record.size = static_cast<uint32_t>(sizeof offset + (source != nullptr ? size : sizeof size));
     link_.Select(selector_);
@@ -121,8 +121,6 @@ class Route {
   // What a request counts for besides its data.
   static constexpr uint64_t kRequestCost = 32;
 
-  static constexpr uint32_t BitOf(Kind kind) { return uint32_t{1} << static_cast<int>(kind); }
-
   struct Expected {
     uint64_t load = 0;
     std::byte* to = nullptr;
@@ -153,7 +151,14 @@ class Route {
                           size_t inline_size, size_t borrowed_size);
   size_t SlotOf(const Shape& shape);
   // For the latest request.
-  Expected& Expect(std::byte* to, uint64_t size);
+  Expected& Expect(std::byte* to, uint64_t size) {
+    Expected& expected = expected_.emplace_back();
+    expected.load = asked_ = load_;
+    expected.to = to;
+    expected.size = size;
+    if (size != 0) last_fetch_ = load_;
+    return expected;
+  }
   const Expected* NextExpected(size_t size);
   void PopExpected();
   // These return false if the stream must carry the transfer.
@@ -169,8 +174,9 @@ class Route {
   Link& link_;
   const Selector selector_;
   Direct direct_;
-  // The kinds of small request that may go direct.
-  uint32_t direct_kinds_ = 0;
+  // Puts and gets, and accumulates, below these sizes are always one piece of the stream.
+  const uint64_t copy_limit_;
+  const uint64_t update_limit_;
   bool leases_;
 
   uint64_t load_ = 0;

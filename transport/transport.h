@@ -126,6 +126,10 @@ class Transport {
   // there is room; so a thread sends again between Arm and sleeping.
   virtual absl::StatusOr<size_t> Send(PeerIndex peer, std::span<const iovec> parts) = 0;
 
+  // The size at which a batch should leave. A transport whose sends cost little gains from a small
+  // one, since the peer then works on one batch while the next is written.
+  virtual size_t batch_size() const { return SIZE_MAX; }
+
   // Delivers a bounded amount of what has arrived, and returns whether anything happened.
   virtual bool Poll(Inbox& inbox) = 0;
 

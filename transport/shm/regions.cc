@@ -11,7 +11,9 @@ namespace osc::transport::shm {
 namespace {
 
 // Below this, the ring is faster than a system call that must pin pages.
-constexpr size_t kKernelThreshold = size_t{32} * 1024;
+constexpr size_t kKernelThreshold = 2048;
+// A process id cannot be freed and come round to a stranger in this time.
+constexpr std::chrono::milliseconds kProofLife(1);
 constexpr size_t kRecentChunks = 8;
 
 struct Key {
@@ -63,10 +65,12 @@ bool HoldsId(pid_t pid, uint64_t address, PeerId id) {
 
 class ThroughKernel final : public RemoteRegion {
  public:
-  ThroughKernel(pid_t pid, PeerId id, uint64_t id_address, uint64_t address)
-      : pid_(pid), id_(id), id_address_(id_address), address_(address) {}
+  ThroughKernel(pid_t pid, PeerId id, uint64_t id_address, uint64_t address,
+                Clock::time_point& proved)
+      : pid_(pid), id_(id), id_address_(id_address), address_(address), proved_(proved) {}
 
   size_t direct_threshold() const override { return forbidden_ ? SIZE_MAX : kKernelThreshold; }
+  size_t copy_limit() const override { return SIZE_MAX; }
   absl::Status Put(uint64_t offset, std::span<const std::byte> source) override {
     // The peer may have died and its process id gone to a stranger.
     OSC_RETURN_IF_ERROR(CheckId());
@@ -84,8 +88,13 @@ class ThroughKernel final : public RemoteRegion {
   void NoteIfForbidden() { forbidden_ = errno == EPERM || errno == ENOSYS || errno == EACCES; }
 
   absl::Status CheckId() {
+    const Clock::time_point now = Clock::now();
+    if (now - proved_ < kProofLife) return absl::OkStatus();
     errno = 0;
-    if (HoldsId(pid_, id_address_, id_)) return absl::OkStatus();
+    if (HoldsId(pid_, id_address_, id_)) {
+      proved_ = now;
+      return absl::OkStatus();
+    }
     NoteIfForbidden();
     return Ended();
   }
@@ -109,6 +118,7 @@ class ThroughKernel final : public RemoteRegion {
   PeerId id_;
   uint64_t id_address_;
   uint64_t address_;
+  Clock::time_point& proved_;
   bool forbidden_ = false;
 };
 
@@ -130,7 +140,7 @@ absl::StatusOr<std::unique_ptr<RemoteRegion>> PeerMemory::Attach(const std::stri
                      process_vm_writev(heap_.pid, nullptr, 0, nullptr, 0, 0) == 0;
   }
   if (!*kernel_allows_) return nullptr;
-  return std::make_unique<ThroughKernel>(heap_.pid, id_, id_address_, key.address);
+  return std::make_unique<ThroughKernel>(heap_.pid, id_, id_address_, key.address, proved_);
 }
 
 absl::StatusOr<std::shared_ptr<Mapping>> PeerMemory::MapChunk(const HeapLocation& location) {

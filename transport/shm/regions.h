@@ -11,6 +11,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
+#include "transport/cpu.h"
 #include "transport/shm/heap.h"
 #include "transport/shm/memfd.h"
 #include "transport/transport.h"
@@ -36,6 +37,8 @@ class PeerMemory {
   const PeerId id_;
   const uint64_t id_address_;
   std::optional<bool> kernel_allows_;
+  // When the process id was last shown to be the peer's.
+  Clock::time_point proved_;
   absl::flat_hash_map<uint64_t, std::weak_ptr<Mapping>> chunks_;
   // Keeps the last few mapped for the next window.
   std::deque<std::shared_ptr<Mapping>> recent_;

@@ -131,6 +131,8 @@ class ShmTransport final : public Transport {
     return written;
   }
 
+  size_t batch_size() const override { return 4096; }
+
   bool Poll(Inbox& inbox) override {
     if (LobbyIn(rings_).rings_opened.load() != rings_greeted_) [[unlikely]]
       GreetSenders();
