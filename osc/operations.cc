@@ -329,8 +329,8 @@ absl::Status UntypedWindow::Accumulate(const Origin& origin, const Target& targe
   const std::optional<ElementType> type = target.layout.element();
   if (const size_t size = DenseSize(target);
       type && op != Op::kNoOp && IsLegal(op, *type) && Mirrors(origin, target, size) &&
-      TryRun(RecordFor({op, *type}), origin.data, nullptr, size, target.rank, target.displacement,
-             request)) {
+      TryRun(RecordFor(Update{op, *type}), origin.data, nullptr, size, target.rank,
+             target.displacement, request)) {
     return absl::OkStatus();
   }
   return Operation(*this, "Accumulate", target.rank, request).Run(&origin, nullptr, target, op);
@@ -343,7 +343,7 @@ absl::Status UntypedWindow::GetAccumulate(const Origin& origin, const Result& re
   if (const size_t size = DenseSize(target);
       type && IsLegal(op, *type) && Mirrors(result, target, size) &&
       (reads_only || Mirrors(origin, target, size)) &&
-      TryRun(RecordFor({op, *type}), reads_only ? nullptr : origin.data, result.data, size,
+      TryRun(RecordFor(Update{op, *type}), reads_only ? nullptr : origin.data, result.data, size,
              target.rank, target.displacement, request)) {
     return absl::OkStatus();
   }
