@@ -230,8 +230,8 @@ class UntypedWindow {
                          size <= lane.bytes - offset && state_->synchronizer.MayAccess(rank);
     return reached ? lane.base + offset : nullptr;
   }
-  bool TryUpdate(const accumulate::Update& update, const void* origin, void* result, int rank,
-                 int64_t displacement) const {
+  [[gnu::always_inline]] bool TryUpdate(const accumulate::Update& update, const void* origin,
+                                        void* result, int rank, int64_t displacement) const {
     const std::byte* const at = Reach(rank, displacement, SizeOf(update.type));
     if (at == nullptr) return false;
     const internal::Lane& lane = state_->lane(rank);

@@ -44,14 +44,16 @@ class Link {
   Link(Engine& engine, Transport& transport, PeerIndex peer);
 
   // Queues a record and returns where its `record.size` bytes go.
-  std::byte* Append(const Record& record) { return AppendHead(record, record.size); }
+  [[gnu::always_inline]] std::byte* Append(const Record& record) {
+    return AppendHead(record, record.size);
+  }
   // As Append, but only the first `size` bytes go there, and Borrow supplies the rest.
-  std::byte* AppendHead(const Record& record, size_t size) {
+  [[gnu::always_inline]] std::byte* AppendHead(const Record& record, size_t size) {
     if (!outbox_.Fits(sizeof record + size)) [[unlikely]]
       StartBatch(sizeof record + size);
     return Store(outbox_.Reserve(sizeof record + size), record);
   }
-  void Select(const Selector& selector) {
+  [[gnu::always_inline]] void Select(const Selector& selector) {
     if (selector == selected_) [[likely]]
       return;
     selected_ = selector;
