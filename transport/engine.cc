@@ -303,7 +303,7 @@ void Engine::ListAsPending(Link& link) {
 }
 
 absl::Status Engine::StartProgressThread() {
-  if (progress_thread_ != nullptr) return absl::OkStatus();
+  if (progress_thread_ != nullptr || !inherited_.ok()) return absl::OkStatus();
   OSC_ASSIGN_OR_RETURN(progress_thread_, ProgressThread::Start(*this));
   return absl::OkStatus();
 }

@@ -78,6 +78,17 @@ TransportSet ReachOf(const std::string& stretches, int rank) {
   return reach;
 }
 
+void Queue(Link& link, const GatherKey& key, const std::string& bytes) {
+  for (size_t done = 0; done < bytes.size(); done += kPieceSize) {
+    const size_t size = std::min(kPieceSize, bytes.size() - done);
+    std::byte* const body =
+        link.Append({.kind = Kind::kGather,
+                     .flags = done + size == bytes.size() ? uint8_t{kLast} : uint8_t{0},
+                     .size = static_cast<uint32_t>(sizeof key + size)});
+    std::memcpy(Store(body, key), bytes.data() + done, size);
+  }
+}
+
 }  // namespace
 
 absl::Status RankIsGone(int rank, const absl::Status& why) {
@@ -169,16 +180,9 @@ absl::StatusOr<Link*> Team::LinkTo(int rank) const {
 
 absl::Status Team::Send(int rank, const GatherKey& key, const std::string& bytes) const {
   OSC_ASSIGN_OR_RETURN(Link* const link, LinkTo(rank));
-  for (size_t done = 0; done < bytes.size(); done += kPieceSize) {
-    const size_t size = std::min(kPieceSize, bytes.size() - done);
-    std::byte* const body =
-        link->Append({.kind = Kind::kGather,
-                      .flags = done + size == bytes.size() ? uint8_t{kLast} : uint8_t{0},
-                      .size = static_cast<uint32_t>(sizeof key + size)});
-    std::memcpy(Store(body, key), bytes.data() + done, size);
-  }
+  Queue(*link, key, bytes);
   // The caller may go on to compute, or to exit, with no progress thread to send for it.
-  return engine_->Wait([&] { return link->drained(); },
+  return engine_->Wait([&] { return link->drained() || engine_->mailbox().WhyBroken(context_); },
                        [&](bool probe) { return RankIsGone(rank, link->Health(probe)); });
 }
 
@@ -203,10 +207,13 @@ absl::Status Team::Break(const absl::Status& why) const {
   engine_->mailbox().Break(context_, std::string(why.message().substr(0, kPieceSize)));
   absl::Status first = Health();
   for (int distance = 1; distance < size(); distance *= 2) {
-    Send((rank_ - distance + size()) % size(), {context_, 0, kBrokenRound},
-         std::string(first.message()))
-        .IgnoreError();
+    if (const auto link = LinkTo((rank_ - distance + size()) % size()); link.ok()) {
+      Queue(**link, {context_, 0, kBrokenRound}, std::string(first.message()));
+    }
   }
+  engine_->PushAll();
+  // Connecting needs the other end, which may be computing, so this call cannot wait for that.
+  engine_->StartProgressThread().IgnoreError();
   return first;
 }
 
