@@ -22,7 +22,8 @@ void Link::StartBatch(size_t needed) noexcept {
     outbox_.StartBatch(size);
   } catch (const std::bad_alloc&) {
     engine_.ReleaseReserve();
-    outbox_.StartBatch(size);
+    // With room for the farewell too.
+    outbox_.StartBatch(SIZE_MAX);
     QuitForLackOfMemory();
   }
   engine_.ListAsPending(*this);

@@ -257,6 +257,17 @@ absl::Status Route::TakeRefusal(const Ticket& ticket) {
   return first;
 }
 
+void Route::GrowExpected() noexcept {
+  try {
+    expected_.reserve(2 * expected_.size() + 1);
+  } catch (const std::bad_alloc&) {
+    // The request is queued already, and its reply would be taken for the next one's.
+    link_.QuitForLackOfMemory();
+    expected_.clear();
+    next_expected_ = 0;
+  }
+}
+
 const Route::Expected* Route::NextExpected(size_t size) {
   if (cancelled_) return nullptr;
   if (next_expected_ < expected_.size() && expected_[next_expected_].size == size) [[likely]] {

@@ -152,6 +152,8 @@ class Route {
   size_t SlotOf(const Shape& shape);
   // For the latest request.
   Expected& Expect(std::byte* to, uint64_t size) {
+    if (expected_.size() == expected_.capacity()) [[unlikely]]
+      GrowExpected();
     Expected& expected = expected_.emplace_back();
     expected.load = asked_ = load_;
     expected.to = to;
@@ -159,6 +161,7 @@ class Route {
     if (size != 0) last_fetch_ = load_;
     return expected;
   }
+  void GrowExpected() noexcept;
   const Expected* NextExpected(size_t size);
   void PopExpected();
   // These return false if the stream must carry the transfer.
