@@ -122,6 +122,11 @@ absl::Status Route::Transfer(const Request& request, const Access& target, const
         Pack(source->pattern, source->base, position, {data, size});
       }
     }
+    // Before Expect, whose farewell for lack of memory must not fall inside the record.
+    if (borrow) {
+      last_borrowed_ =
+          link_.Borrow({Displace(source->base, source->pattern.begin) + position, size});
+    }
     AddLoad(kRequestCost + size);
     if (destination != nullptr) {
       std::byte* const base = destination->base;
@@ -131,8 +136,6 @@ absl::Status Route::Transfer(const Request& request, const Access& target, const
       expected.scatter = kept;
     }
     if (borrow) {
-      last_borrowed_ =
-          link_.Borrow({Displace(source->base, source->pattern.begin) + position, size});
       const bool last = position + size == target.size;
       // A flush or the credit will soon need a reply, and asking now spares a message.
       const bool ends_long_transfer = last && target.size >= kBorrowedPerPush;
