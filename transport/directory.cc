@@ -137,6 +137,10 @@ absl::StatusOr<PeerIndex> Directory::Meet(const Identity& identity, const std::s
     absl::Status obstacle = offered ? unusable_[index] : Error(ErrorClass::kOther, address);
     if (obstacle.ok()) obstacle = transports_[index]->AddPeer(peer_index, identity, address);
     if (obstacle.ok()) peer.reach |= Only(index);
+    // Most peers have the same obstacles, and copies of a status share their text.
+    if (peer_index != 0 && obstacle == peers_[peer_index - 1].obstacles[index]) {
+      obstacle = peers_[peer_index - 1].obstacles[index];
+    }
     peer.obstacles.push_back(std::move(obstacle));
   }
   return peer_index;

@@ -150,6 +150,7 @@ TEST_F(Scale, WindowTakesFewMessagesAndBytesForEachRank) {
 
 TEST_F(Scale, MemoryStaysWithinItsBudget) {
   const int64_t budget = 8 * kKiB * kKiB;
+  EXPECT_LE(Report("heap bytes in use", HeapInUse()), 2 * kKiB * (kKiB + size()));
   EXPECT_LE(Report("bytes after fences and PSCW", Footprint()), budget);
   if (size() > 64) return;
   ASSERT_OK_AND_ASSIGN(const auto all_to_all,
