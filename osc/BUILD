@@ -89,6 +89,8 @@ osc_cc_library(
     visibility = ["//visibility:public"],
     deps = [
         ":core",
+        ":layout",
+        "//transport:error",
         "//transport/bootstrap:pmix",
         "//transport/shm",
         "//transport/tcp",

@@ -41,6 +41,7 @@ def osc_test(
       **kwargs: Other attributes of a test, such as `env` and `timeout`.
     """
     binary = name + "_bin"
+    included = [Label("//tools:osc_test_main"), Label("@googletest//:gtest")]
     osc_cc_binary(
         name = binary,
         testonly = True,
@@ -49,7 +50,7 @@ def osc_test(
         data = data,
         linkopts = linkopts,
         tags = tags,
-        deps = deps + [Label("//tools:osc_test_main")],
+        deps = depset(included + [native.package_relative_label(dep) for dep in deps]).to_list(),
     )
     is_list = type(ranks) == "list"
     tests = {"%s_n%d" % (name, count): count for count in ranks} if is_list else {name: ranks}

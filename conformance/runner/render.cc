@@ -46,7 +46,7 @@ std::string Escaped(const std::string& text) {
 const char* Word(Verdict verdict) {
   constexpr std::array kWords = {"",        "passed",        "failed",
                                  "skipped", "known to fail", "passed unexpectedly"};
-  return kWords[verdict];
+  return kWords[static_cast<size_t>(verdict)];
 }
 
 const char* StyleOf(const Tally& tally) {
@@ -92,7 +92,8 @@ std::string Details(const Column& column, const std::string& feature,
 std::string Tally::Describe(const std::string& separator) const {
   std::vector<std::string> parts;
   for (const Verdict verdict : {PASSED, FAILED, UNEXPECTED_PASS, KNOWN_FAILURE, SKIPPED}) {
-    if (counts_[verdict] != 0) parts.push_back(absl::StrCat(counts_[verdict], " ", Word(verdict)));
+    if (const int count = (*this)[verdict]; count != 0)
+      parts.push_back(absl::StrCat(count, " ", Word(verdict)));
   }
   return absl::StrJoin(parts, separator);
 }

@@ -10,8 +10,8 @@ namespace osc::conformance {
 
 class Tally {
  public:
-  void Add(const CaseResult& result) { ++counts_[result.verdict()]; }
-  int operator[](Verdict verdict) const { return counts_[verdict]; }
+  void Add(const CaseResult& result) { ++counts_[static_cast<size_t>(result.verdict())]; }
+  int operator[](Verdict verdict) const { return counts_[static_cast<size_t>(verdict)]; }
   int failures() const { return counts_[FAILED] + counts_[UNEXPECTED_PASS]; }
   // Such as "12 passed, 1 failed".
   std::string Describe(const std::string& separator = ", ") const;

@@ -38,6 +38,7 @@ osc_cc_test(
         "//osc:testing",
         "//reliability:forked_job",
         "//transport:descriptor",
+        "@googletest//:gtest",
         "@googletest//:gtest_main",
     ],
 )
@@ -52,6 +53,7 @@ osc_cc_test(
         ":fuse",
         "//osc",
         "//reliability:forked_job",
+        "@googletest//:gtest",
         "@googletest//:gtest_main",
     ],
 )

@@ -50,6 +50,7 @@ osc_cc_test(
         ":connector",
         ":tcp",
         "//transport/testing:node",
+        "@googletest//:gtest",
         "@googletest//:gtest_main",
     ],
 )

@@ -72,6 +72,7 @@ osc_cc_test(
         "//transport:error",
         "//transport/testing:contract",
         "//transport/testing:node",
+        "@googletest//:gtest",
         "@googletest//:gtest_main",
     ],
 )
