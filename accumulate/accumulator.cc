@@ -4,6 +4,7 @@
 
 #include "accumulate/staged_update.h"
 #include "transport/error.h"
+#include "transport/series.h"
 
 namespace osc::accumulate {
 namespace {
@@ -122,6 +123,9 @@ bool Accumulator::Handle(transport::Server& server, const transport::Record& rec
     server.Reject("an illegal operator");
     return true;
   }
+  if ((record.flags & transport::kSeries) != 0 && update.compare == nullptr) {
+    return HandleSeries(server, record, body, update);
+  }
   Place place;
   if (!server.Locate(record, reader, update.op != Op::kNoOp, place)) return true;
   const bool fetches = (record.flags & transport::kFetch) != 0;
@@ -129,17 +133,41 @@ bool Accumulator::Handle(transport::Server& server, const transport::Record& rec
     server.Reject("an accumulate of partial elements");
     return true;
   }
-  Stripes& stripes = *StripesOf(port_.rank());
   const Stripes::Set set = StripesFor(place);
-  if (const int holder = stripes.LockAllOrNone(set, port_.rank()); holder >= 0) [[unlikely]] {
-    const absl::Status health = port_.Health(holder, /*probe=*/!port_.engine().delivering());
-    if (!health.ok()) port_.Fail(health);
-    return false;
-  }
+  if (!TryLockOwn(set)) return false;
   UpdatePiece(update, port_.local_base(), place, reader.rest().data(),
               fetches ? server.Reply(place.size) : nullptr);
-  stripes.UnlockAll(set);
+  StripesOf(port_.rank())->UnlockAll(set);
   return true;
+}
+
+bool Accumulator::HandleSeries(transport::Server& server, const transport::Record& record,
+                               std::span<const std::byte> body, const Update& update) {
+  const auto series = transport::Series::Read(server, record, body, update.op != Op::kNoOp);
+  if (!series) return true;
+  const size_t size = series->item_size();
+  if (size % SizeOf(update.type) != 0) {
+    server.Reject("an accumulate of partial elements");
+    return true;
+  }
+  Stripes::Set set = 0;
+  for (size_t i = 0; i < series->count(); ++i) set |= Stripes::Covering(series->offset(i), size);
+  if (!TryLockOwn(set)) return false;
+  series->Serve(port_, server,
+                [update, size](std::byte* target, const std::byte* source, std::byte* result) {
+                  UpdateRun(update, target, size, source, result);
+                });
+  StripesOf(port_.rank())->UnlockAll(set);
+  return true;
+}
+
+bool Accumulator::TryLockOwn(Stripes::Set set) {
+  const int holder = StripesOf(port_.rank())->LockAllOrNone(set, port_.rank());
+  if (holder < 0) [[likely]]
+    return true;
+  const absl::Status health = port_.Health(holder, /*probe=*/!port_.engine().delivering());
+  if (!health.ok()) port_.Fail(health);
+  return false;
 }
 
 }  // namespace osc::accumulate

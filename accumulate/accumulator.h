@@ -40,8 +40,8 @@ struct Update {
 }
 
 // The same for a run of `size` bytes.
-inline void UpdateRun(const Update& update, std::byte* target, size_t size, const std::byte* source,
-                      std::byte* result) {
+[[gnu::always_inline]] inline void UpdateRun(const Update& update, std::byte* target, size_t size,
+                                             const std::byte* source, std::byte* result) {
   if (size == SizeOf(update.type)) return UpdateOne(update, target, source, result);
   if (result != nullptr) std::memmove(result, target, size);
   Reduce(update.op, update.type, target, source, size >> std::countr_zero(SizeOf(update.type)));
@@ -82,6 +82,10 @@ class Accumulator final : private transport::Handler {
  private:
   bool Handle(transport::Server& server, const transport::Record& record,
               std::span<const std::byte> body) override;
+  bool HandleSeries(transport::Server& server, const transport::Record& record,
+                    std::span<const std::byte> body, const Update& update);
+  // Fails the window if a holder has died.
+  bool TryLockOwn(Stripes::Set set);
   absl::Status AwaitStripes(Stripes& stripes, Stripes::Set set, int holder);
 
   transport::Port& port_;

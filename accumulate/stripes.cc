@@ -1,6 +1,5 @@
 #include "accumulate/stripes.h"
 
-#include <algorithm>
 #include <bit>
 
 namespace osc::accumulate {
@@ -11,12 +10,6 @@ constexpr int kBackOffs = 6;
 constexpr std::chrono::nanoseconds kBackOffTime(800);
 
 }  // namespace
-
-Stripes::Set Stripes::Covering(uint64_t offset, uint64_t size) {
-  const uint64_t count = std::min<uint64_t>((offset % kWidth + size - 1) / kWidth + 1, kCount);
-  const Set unwrapped = ((Set{1} << count) - 1) << Of(offset);
-  return (unwrapped | unwrapped >> kCount) & ((Set{1} << kCount) - 1);
-}
 
 Stripes& Stripes::Barred() {
   static Stripes stripes;

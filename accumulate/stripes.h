@@ -2,6 +2,7 @@
 // belongs to the stripe of its first byte. They live in the rank's control block, zeroed.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstddef>
@@ -20,7 +21,11 @@ class Stripes {
 
   static uint32_t Of(uint64_t offset) { return offset / kWidth % kCount; }
   // The stripes of the `size` bytes, at least one, from `offset`.
-  static Set Covering(uint64_t offset, uint64_t size);
+  static Set Covering(uint64_t offset, uint64_t size) {
+    const uint64_t count = std::min<uint64_t>((offset % kWidth + size - 1) / kWidth + 1, kCount);
+    const Set unwrapped = ((Set{1} << count) - 1) << Of(offset);
+    return (unwrapped | unwrapped >> kCount) & ((Set{1} << kCount) - 1);
+  }
 
   // For the NIC: where a stripe's word lies, and what it holds while the rank has it.
   static size_t OffsetOf(uint32_t stripe) { return stripe * sizeof(Word); }

@@ -171,11 +171,13 @@ absl::Status UntypedWindow::OnNoRank(const char* call, int rank) const {
 }
 
 absl::Status UntypedWindow::LockAll(Assertions assertions) {
+  if (assertions == 0 && state_->synchronizer.TryLockAll()) return absl::OkStatus();
   return state_->Run({.verb = Verb::kLockAll, .name = "LockAll", .assertions = assertions},
                      [&] { return state_->synchronizer.LockAll(assertions); });
 }
 
 absl::Status UntypedWindow::UnlockAll() {
+  if (state_->synchronizer.TryUnlockAll()) return absl::OkStatus();
   return state_->Run({Verb::kUnlockAll, "UnlockAll"},
                      [&] { return state_->synchronizer.UnlockAll(); });
 }

@@ -126,12 +126,11 @@ absl::Status Locks::Unlock(int rank, LockType type) {
 }
 
 absl::StatusOr<bool> Locks::AwaitNoWriter(int rank, Clock::duration limit) {
-  const auto& state = ControlOf(port_, rank)->lock.state;
   bool seen = false;
   const Clock::time_point deadline = Clock::now() + limit;
   OSC_RETURN_IF_ERROR(Await(
       [&] {
-        seen = seen || (state.load() & LockWords::kWriter) == 0;
+        seen = seen || !HasWriter(rank);
         return seen || Clock::now() >= deadline;
       },
       rank));
@@ -139,20 +138,18 @@ absl::StatusOr<bool> Locks::AwaitNoWriter(int rank, Clock::duration limit) {
 }
 
 absl::Status Locks::LockHost() {
-  HostWords& host = host_->host;
   Patience patience;
   bool go = false;
   const auto may_go = [&] {
-    return go = go || host.waiting_writers.load() == 0 || patience.Exhausted(host.passes);
+    return go = go || !writers_wait() || patience.Exhausted(host_->host.passes);
   };
   if (!may_go()) OSC_RETURN_IF_ERROR(Await(may_go, port_.rank()));
   while (true) {
-    host_->peer(port_.rank()).claims_host.store(true, std::memory_order_relaxed);
-    host.readers.fetch_add(1);
+    EnterHost();
     const auto neighbors = port_.neighbors();
     auto next = neighbors.begin();
     for (; next != neighbors.end(); ++next) {
-      if ((ControlOf(port_, *next)->lock.state.load() & LockWords::kWriter) == 0) continue;
+      if (!HasWriter(*next)) continue;
       OSC_ASSIGN_OR_RETURN(const bool free, AwaitNoWriter(*next, kBlockadeTime));
       if (!free) break;
     }
@@ -163,17 +160,11 @@ absl::Status Locks::LockHost() {
   }
 }
 
-void Locks::UnlockHost() {
-  host_->host.readers.fetch_sub(1);
-  host_->peer(port_.rank()).claims_host.store(false, std::memory_order_relaxed);
-  if (host_->host.sleepers.load() != 0) WakeSleepers();
-}
-
 absl::Status Locks::LockAll() {
   if (port_.nic_domain()) nic_.LockNeighbors();
   OSC_RETURN_IF_ERROR(port_.nic_domain() ? port_.status() : LockHost());
-  lazy_ = true;
-  if (port_.flavor() != Flavor::kShared || !port_.streamed()) return absl::OkStatus();
+  lazy_ = port_.streamed();
+  if (port_.flavor() != Flavor::kShared) return absl::OkStatus();
   for (int rank = 0; rank < port_.size(); ++rank) Touch(rank);
   return port_.FlushAll(Completion::kRemote);
 }
@@ -188,18 +179,17 @@ absl::Status Locks::UnlockAll() {
   lazy_ = false;
   last_touched_ = -1;
   absl::Status status;
-  if (port_.streamed()) {
-    for (const int rank : touched_) status.Update(AskToUnlock(rank));
-    touched_.clear();
-    status.Update(port_.FlushAll(Completion::kRemote));
-  }
+  for (const int rank : touched_) status.Update(AskToUnlock(rank));
+  touched_.clear();
+  status.Update(port_.FlushAll(Completion::kRemote));
   port_.nic_domain() ? nic_.UnlockAll() : UnlockHost();
   return status.ok() ? port_.status() : status;
 }
 
 bool Locks::LockAllClaims(int rank) const {
   if (port_.nic_domain()) return nic_.LockAllHolds(rank);
-  return lazy_ && (ControlOf(port_, rank) != nullptr || touched_.contains(rank));
+  return ControlOf(port_, rank) != nullptr ? host_->peer(port_.rank()).claims_host.load()
+                                           : touched_.contains(rank);
 }
 
 void Locks::Describe(Standing& standing) const {

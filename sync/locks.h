@@ -30,6 +30,21 @@ class Locks final : private transport::Handler {
     Control& control = *ControlOf(port_, rank);
     return {&control.lock, &host_->host, &control.peer(origin).claims_lock};
   }
+  // The same for LockAll on a window of neighbours only. After EnterHost, which counts this rank
+  // as a reader, it holds once each neighbour's lock has been seen without a writer.
+  bool writers_wait() const { return host_->host.waiting_writers.load() != 0; }
+  void EnterHost() {
+    host_->peer(port_.rank()).claims_host.store(true, std::memory_order_relaxed);
+    host_->host.readers.fetch_add(1);
+  }
+  bool HasWriter(int rank) const {
+    return (ControlOf(port_, rank)->lock.state.load() & LockWords::kWriter) != 0;
+  }
+  bool LeaveHost() {
+    host_->host.readers.fetch_sub(1);
+    host_->peer(port_.rank()).claims_host.store(false, std::memory_order_relaxed);
+    return host_->host.sleepers.load() != 0;
+  }
   void WakeSleepers();
 
   absl::Status Lock(int rank, LockType type);
@@ -71,7 +86,9 @@ class Locks final : private transport::Handler {
   absl::Status LockHost();
   // Whether the rank's lock was seen without a writer before the time was up.
   absl::StatusOr<bool> AwaitNoWriter(int rank, transport::Clock::duration limit);
-  void UnlockHost();
+  void UnlockHost() {
+    if (LeaveHost()) WakeSleepers();
+  }
   absl::Status Await(absl::FunctionRef<bool()> done, int rank);
   absl::Status CheckClaimants(int rank, bool probe);
 

@@ -74,6 +74,27 @@ class Synchronizer {
       WakeSleepers();
     return true;
   }
+  bool TryLockAll() {
+    if (!locks_inline() || mode() != Mode::kIdle ||
+        may_hold_locks_.load(std::memory_order_relaxed) || locks_.writers_wait()) {
+      return false;
+    }
+    locks_.EnterHost();
+    for (int rank = 0; rank < port_.size(); ++rank) {
+      if (!locks_.HasWriter(rank)) continue;
+      if (locks_.LeaveHost()) WakeSleepers();
+      return false;
+    }
+    lock_all_unchecked_ = false;
+    SetMode(Mode::kLockAll);
+    return true;
+  }
+  bool TryUnlockAll() {
+    if (!locks_inline() || mode() != Mode::kLockAll || lock_all_unchecked_) return false;
+    if (locks_.LeaveHost()) WakeSleepers();
+    SetMode(Mode::kIdle);
+    return true;
+  }
   // Takes kProcNull too.
   absl::Status Lock(int rank, LockType type, Assertions assertions);
   absl::Status Unlock(int rank);
@@ -120,6 +141,7 @@ class Synchronizer {
   }
   // Relaxed: a thread that uses an epoch which another opened has synchronized with it already.
   bool all_mapped() const { return all_mapped_.load(std::memory_order_relaxed); }
+  bool locks_inline() const { return peers_.front().grip.lock != nullptr; }
   Mode mode() const { return mode_.load(std::memory_order_relaxed); }
   Access access(int rank) const {
     return peers_[static_cast<size_t>(rank)].access.load(std::memory_order_relaxed);

@@ -91,6 +91,7 @@ osc_cc_library(
         "record.h",
         "regions.h",
         "route.h",
+        "series.h",
         "server.h",
         "team.h",
     ],

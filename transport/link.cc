@@ -13,7 +13,17 @@ namespace osc::transport {
 Link::Link(Engine& engine, Transport& transport, PeerIndex peer)
     : engine_(engine), transport_(transport), peer_(peer), outbox_(engine.batch_pool()) {}
 
+void Link::StartSeries(uint64_t likeness, size_t entry_size) {
+  const auto record = std::bit_cast<Record>(likeness);
+  const size_t head_size = sizeof record + sizeof record.size;
+  if (!outbox_.Fits(head_size + entry_size)) StartBatch(head_size + entry_size);
+  std::byte* const body = Store(outbox_.Reserve(head_size), record);
+  Store(body, record.size);
+  series_ = {.likeness = likeness, .body = body, .room = kPieceSize + sizeof(uint64_t)};
+}
+
 void Link::StartBatch(size_t needed) noexcept {
+  series_.end = nullptr;
   // A full batch leaves at once, but a transport must not be called from its own Poll.
   if (!outbox_.empty() && !engine_.delivering()) Push();
   // Behind a backlog, a small batch would only waste the rest of its buffer.
@@ -42,6 +52,7 @@ uint64_t Link::Borrow(std::span<const std::byte> bytes) noexcept {
 }
 
 void Link::Push() {
+  series_.end = nullptr;
   // A failed send does not end the link: what the peer sent before it went may still arrive.
   if ((status_.ok() || sent() < farewell_end_) && send_failure_.ok()) {
     send_failure_ = outbox_.Push(transport_, peer_, engine_.statistics().messages_sent);

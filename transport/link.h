@@ -2,6 +2,7 @@
 // the engine's lock.
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -53,6 +54,21 @@ class Link {
       StartBatch(sizeof record + size);
     return Store(outbox_.Reserve(sizeof record + size), record);
   }
+  // Adds a request for `item_size` bytes to the last record if that is a series of its like, else
+  // to a new one. Returns where the `size` bytes of its entry go.
+  [[gnu::always_inline]] std::byte* AppendToSeries(Record record, uint32_t item_size, size_t size) {
+    record.size = item_size;
+    const size_t cost = sizeof(uint64_t) + item_size;
+    if (std::bit_cast<uint64_t>(record) != series_.likeness || outbox_.cursor() != series_.end ||
+        cost > series_.room || !outbox_.Fits(size)) {
+      StartSeries(std::bit_cast<uint64_t>(record), size);
+    }
+    std::byte* const entry = outbox_.Reserve(size);
+    series_.end = entry + size;
+    series_.room -= cost;
+    Store(series_.body - sizeof record.size, static_cast<uint32_t>(series_.end - series_.body));
+    return entry;
+  }
   [[gnu::always_inline]] void Select(const Selector& selector) {
     if (selector == selected_) [[likely]]
       return;
@@ -84,6 +100,8 @@ class Link {
  private:
   friend class Engine;
 
+  // `likeness` is the header with the size of an item in place of the record's.
+  void StartSeries(uint64_t likeness, size_t entry_size);
   void StartBatch(size_t needed) noexcept;
   void SayFarewell(const char* refused);
   std::span<const std::byte> ReceiveBulk(std::span<const std::byte> bytes);
@@ -99,6 +117,13 @@ class Link {
   Clock::time_point probed_;
 
   Outbox outbox_;
+  // The latest series, which can grow while it ends at the outbox's cursor.
+  struct {
+    uint64_t likeness = 0;
+    std::byte* body = nullptr;
+    const std::byte* end = nullptr;
+    size_t room = 0;
+  } series_;
   Selector selected_;
   bool listed_as_pending_ = false;
   // A link that rejected its peer's stream still sends up to here.

@@ -34,6 +34,7 @@ class Outbox {
   explicit Outbox(BatchPool& pool) : pool_(pool) {}
 
   bool Fits(size_t size) const { return size <= static_cast<size_t>(limit_ - cursor_); }
+  const std::byte* cursor() const { return cursor_; }
   // Requires Fits(size).
   std::byte* Reserve(size_t size) {
     std::byte* const start = cursor_;

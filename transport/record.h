@@ -23,7 +23,7 @@ enum class Kind : uint8_t {
   kAbort,   // Port, text: a death kept the sender from making the window.
   kWake,    // Nothing: a shared word that the receiver waits on has changed.
   // For the origin's side of a port.
-  kReply,    // The fetched data of the oldest unanswered request.
+  kReply,    // The fetched data of the oldest unanswered requests.
   kRefusal,  // Text: an access was out of range. With kFetch it stands for the reply.
   kFail,     // Text: the window has failed. `a` is the error class.
   // For the target's side of a port.
@@ -43,11 +43,14 @@ enum class Kind : uint8_t {
 inline constexpr size_t kKindCount = static_cast<size_t>(Kind::kAccumulate) + 1;
 
 enum RecordFlag : uint8_t {
-  kBulk = 1,       // The record ends with a uint64 size, and that much data follows it.
-  kPiece = 2,      // The place is a Piece, not a bare uint64 offset.
-  kFetch = 4,      // The origin expects a reply.
-  kLast = 8,       // The last part of a shape or a gather.
-  kUnordered = 16  // Passes records that are held back.
+  kBulk = 1,        // The record ends with a uint64 size, and that much data follows it.
+  kPiece = 2,       // The place is a Piece, not a bare uint64 offset.
+  kFetch = 4,       // The origin expects a reply.
+  kLast = 8,        // The last part of a shape or a gather.
+  kUnordered = 16,  // Passes records that are held back.
+  // A put, get or accumulate holds a uint32 size, then a uint64 offset and any data for each of
+  // several requests of that size.
+  kSeries = 32,
 };
 
 struct Record {

@@ -110,6 +110,9 @@ absl::Status Route::Transfer(const Request& request, const Access& target, const
   for (uint64_t position = 0; position < target.size; position += step) {
     const uint64_t size = std::min(step, target.size - position);
     OSC_RETURN_IF_ERROR(Admit(kRequestCost + size));
+    // Made first, since nothing may fail between a request and the note of its reply.
+    std::list<Scatter> scattering;
+    if (scatter) scattering.push_back({kept, position});
     if (source == nullptr || bulk) {
       Store(StartRequest(piece, target, position, size, sizeof size, 0), size);
     } else if (borrow) {
@@ -130,10 +133,8 @@ absl::Status Route::Transfer(const Request& request, const Access& target, const
     AddLoad(kRequestCost + size);
     if (destination != nullptr) {
       std::byte* const base = destination->base;
-      Expected& expected =
-          Expect(scatter ? base : Displace(base, destination->pattern.begin) + position, size);
-      expected.position = position;
-      expected.scatter = kept;
+      scatters_.splice(scatters_.end(), scattering);
+      Expect(scatter ? base : Displace(base, destination->pattern.begin) + position, size, scatter);
     }
     if (borrow) {
       const bool last = position + size == target.size;
@@ -271,16 +272,19 @@ void Route::GrowExpected() noexcept {
   }
 }
 
-const Route::Expected* Route::NextExpected(size_t size) {
+const Route::Expected* Route::NextExpected(size_t size, bool shared) {
   if (cancelled_) return nullptr;
-  if (next_expected_ < expected_.size() && expected_[next_expected_].size == size) [[likely]] {
-    return &expected_[next_expected_];
+  if (next_expected_ < expected_.size()) [[likely]] {
+    const Expected& next = expected_[next_expected_];
+    if (next.size == size || (shared && next.size != 0 && next.size < size)) return &next;
   }
   link_.Reject("a reply that fits no request");
   return nullptr;
 }
 
 void Route::PopExpected() {
+  if (expected_[next_expected_].scattered) [[unlikely]]
+    scatters_.pop_front();
   confirmed_ = expected_[next_expected_++].load;
   if (next_expected_ == expected_.size()) {
     expected_.clear();
@@ -291,21 +295,26 @@ void Route::PopExpected() {
   }
 }
 
-void Route::OnReply(std::span<const std::byte> data) {
-  const Expected* const expected = NextExpected(data.size());
-  if (expected == nullptr) return;
-  if (expected->scatter == nullptr) {
-    CopyBytes(expected->to, data.data(), data.size());
-  } else {
-    Unpack(expected->scatter->get(), expected->to, expected->position, data);
-  }
-  PopExpected();
+[[gnu::flatten]] void Route::OnReply(std::span<const std::byte> data) {
+  do {
+    const Expected* const expected = NextExpected(data.size(), /*shared=*/true);
+    if (expected == nullptr) return;
+    const size_t size = expected->size;
+    if (expected->scattered) [[unlikely]] {
+      const Scatter& scatter = scatters_.front();
+      Unpack(scatter.pattern->get(), expected->to, scatter.position, data.first(size));
+    } else {
+      CopyBytes(expected->to, data.data(), size);
+    }
+    PopExpected();
+    data = data.subspan(size);
+  } while (!data.empty());
 }
 
 std::byte* Route::OnBulkReply(size_t size) {
-  const Expected* const expected = NextExpected(size);
+  const Expected* const expected = NextExpected(size, /*shared=*/false);
   if (expected == nullptr) return nullptr;
-  if (expected->scatter == nullptr) return expected->to;
+  if (!expected->scattered) return expected->to;
   link_.Reject("a payload for a scattered buffer");
   return nullptr;
 }

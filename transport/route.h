@@ -8,6 +8,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <list>
 #include <memory>
 #include <span>
 #include <string>
@@ -50,21 +51,18 @@ class Route {
   absl::Status Transfer(const Request& request, const Access& target, const Source* source,
                         const Destination* destination);
 
-  // Transfer's usual case in a few instructions: one contiguous piece, copied, that the credit
-  // allows now. On false, nothing has happened.
+  // Adds a small contiguous request to a series, if the credit allows it now.
+  // On false, nothing has happened.
   [[gnu::always_inline]] bool TryTransfer(Record record, uint64_t offset, uint64_t size,
                                           const void* source, void* destination) {
     const uint64_t limit = record.kind == Kind::kAccumulate ? update_limit_ : copy_limit_;
     if (size >= limit || load_ + kRequestCost + size > admitted_) return false;
-    if (destination != nullptr) record.flags |= kFetch;
-    record.size = static_cast<uint32_t>(sizeof offset + (source != nullptr ? size : sizeof size));
+    record.flags = destination != nullptr ? kSeries | kFetch : kSeries;
     link_.Select(selector_);
-    std::byte* const out = Store(link_.Append(record), offset);
-    if (source != nullptr) {
-      CopyBytes(out, source, size);
-    } else {
-      Store(out, size);
-    }
+    std::byte* const entry = link_.AppendToSeries(record, static_cast<uint32_t>(size),
+                                                  sizeof offset + (source != nullptr ? size : 0));
+    if (source != nullptr) CopyBytes(entry + sizeof offset, source, size);
+    Store(entry, offset);
     AddLoad(kRequestCost + size);
     if (destination != nullptr) Expect(static_cast<std::byte*>(destination), size);
     return true;
@@ -122,12 +120,15 @@ class Route {
   static constexpr uint64_t kRequestCost = 32;
 
   struct Expected {
-    uint64_t load = 0;
-    std::byte* to = nullptr;
-    uint64_t size = 0;
-    // With a scatter, `to` is the base of its pattern.
-    uint64_t position = 0;
-    std::shared_ptr<const KeptPattern> scatter = nullptr;
+    uint64_t load;
+    std::byte* to;
+    uint32_t size;
+    // Then `to` is the base of the next Scatter's pattern.
+    bool scattered;
+  };
+  struct Scatter {
+    std::shared_ptr<const KeptPattern> pattern;
+    uint64_t position;
   };
   struct Refusal {
     uint64_t load;
@@ -151,18 +152,16 @@ class Route {
                           size_t inline_size, size_t borrowed_size);
   size_t SlotOf(const Shape& shape);
   // For the latest request.
-  Expected& Expect(std::byte* to, uint64_t size) {
+  [[gnu::always_inline]] void Expect(std::byte* to, uint64_t size, bool scattered = false) {
     if (expected_.size() == expected_.capacity()) [[unlikely]]
       GrowExpected();
-    Expected& expected = expected_.emplace_back();
-    expected.load = asked_ = load_;
-    expected.to = to;
-    expected.size = size;
+    asked_ = load_;
     if (size != 0) last_fetch_ = load_;
-    return expected;
+    expected_.emplace_back() = {load_, to, static_cast<uint32_t>(size), scattered};
   }
   void GrowExpected() noexcept;
-  const Expected* NextExpected(size_t size);
+  // Null, after dropping the link, unless the next reply takes `size` bytes or, if `shared`, some.
+  const Expected* NextExpected(size_t size, bool shared);
   void PopExpected();
   // These return false if the stream must carry the transfer.
   template <typename Byte>
@@ -194,6 +193,7 @@ class Route {
   // A queue whose front is at `next_expected_`.
   std::vector<Expected> expected_;
   size_t next_expected_ = 0;
+  std::list<Scatter> scatters_;
   std::vector<Refusal> refusals_;
   // The ids of the shapes that the target holds.
   std::array<uint64_t, kShapeSlots> shapes_;

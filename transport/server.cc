@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "transport/port.h"
+#include "transport/series.h"
 
 namespace osc::transport {
 namespace {
@@ -57,10 +58,10 @@ bool Server::Retry() {
 bool Server::Handle(const Record& record, std::span<const std::byte> body) {
   switch (record.kind) {
     case Kind::kPut:
-      Put(record, Reader(body));
+      (record.flags & kSeries) != 0 ? CopySeries(record, body) : Put(record, Reader(body));
       return true;
     case Kind::kGet:
-      Get(record, Reader(body));
+      (record.flags & kSeries) != 0 ? CopySeries(record, body) : Get(record, Reader(body));
       return true;
     case Kind::kAck:
       Reply(0);
@@ -81,6 +82,18 @@ bool Server::Handle(const Record& record, std::span<const std::byte> body) {
       Reject("an unknown request");
       return true;
   }
+}
+
+void Server::CopySeries(const Record& record, std::span<const std::byte> body) {
+  const bool puts = record.kind == Kind::kPut;
+  if (puts == ((record.flags & kFetch) != 0)) return Reject("a series that fetches out of turn");
+  const auto series = Series::Read(*this, record, body, /*carries_data=*/puts);
+  if (!series) return;
+  series->Serve(port_, *this,
+                [puts, size = series->item_size()](std::byte* target, const std::byte* data,
+                                                   std::byte* reply) {
+                  puts ? CopyBytes(target, data, size) : CopyBytes(reply, target, size);
+                });
 }
 
 [[gnu::flatten]] void Server::Put(const Record& record, Reader reader) {

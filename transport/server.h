@@ -45,6 +45,7 @@ class Server {
   std::byte* Reply(size_t size);
   // Whether uncopied replies have yet to read the window, so that the epoch cannot end.
   bool Lending() const { return link_.sent() < last_borrowed_; }
+  void Refuse(const Record& record, const Place& place);
   void Reject(const char* what) { link_.Reject(what); }
 
  private:
@@ -57,13 +58,13 @@ class Server {
   bool Handle(const Record& record, std::span<const std::byte> body);
   void Put(const Record& record, Reader reader);
   void Get(const Record& record, Reader reader);
+  void CopySeries(const Record& record, std::span<const std::byte> body);
   void Lease(Reader reader);
   void EndLease(Reader reader);
   void DefineShape(const Record& record, std::span<const std::byte> body);
   std::byte* BulkDestination(const Record& record, std::span<const std::byte> body, size_t size);
   bool ReadPlace(const Record& record, Reader& reader, Place& place);
   bool ReadPiece(Reader& reader, Place& place);
-  void Refuse(const Record& record, const Place& place);
   bool Admit(const Record& record, Place& place, uint64_t size);
   Held* Hold(const Record& record, std::span<const std::byte> body, size_t bulk_size);
 
