@@ -32,6 +32,7 @@ osc_cc_binary(
     deps = [
         "//osc",
         "//transport:settings",
+        "//transport/verbs:connection",
         "@abseil-cpp//absl/cleanup",
         "@abseil-cpp//absl/strings:str_format",
         "@hwloc",

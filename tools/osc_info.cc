@@ -8,13 +8,14 @@
 #include "absl/strings/str_format.h"
 #include "osc/osc.h"
 #include "transport/settings.h"
+#include "transport/verbs/ports.h"
 
 namespace {
 
 constexpr char kHelp[] = R"(Usage: osc_info [--help | --version]
 
-Prints this host's topology, each transport with the reason if it is unusable, and every OSC_
-setting. Exits with 1 if a setting would keep a job from starting.
+Prints this host's topology, each transport with the reason if it is unusable, the RDMA ports in
+use, and every OSC_ setting. Exits with 1 if a setting would keep a job from starting.
 )";
 
 absl::Status PrintTopology() {
@@ -51,6 +52,18 @@ absl::Status PrintTransports() {
   return absl::OkStatus();
 }
 
+// Why there are none is among the transports.
+void PrintRdmaPorts() {
+  const auto ports = osc::transport::verbs::ChoosePorts();
+  if (!ports.ok()) return;
+  absl::PrintF("\nRDMA ports, the main one first\n");
+  for (const osc::transport::verbs::Port& port : *ports) {
+    absl::PrintF("  %-10s %s, GID %d, MTU %d\n", port.name,
+                 osc::transport::verbs::LinkName(port.gid_entry.gid_type), port.gid_entry.gid_index,
+                 128 << port.attributes.active_mtu);
+  }
+}
+
 void PrintSettings() {
   absl::PrintF("\nSettings\n");
   for (const osc::transport::Setting& setting : osc::transport::AllSettings()) {
@@ -72,6 +85,7 @@ int main(int argc, char** argv) {
   }
   absl::Status status = PrintTopology();
   status.Update(PrintTransports());
+  PrintRdmaPorts();
   PrintSettings();
   if (!status.ok()) absl::FPrintF(stderr, "osc_info: %s\n", status.message());
   return status.ok() ? 0 : 1;

@@ -1,4 +1,5 @@
 load("//tools:build_defs.bzl", "osc_cc_library", "osc_cc_test")
+load("//tools/guest:tags.bzl", "VERBS_TAGS")
 
 osc_cc_library(
     name = "verbs",
@@ -41,6 +42,7 @@ osc_cc_library(
         "work_queue.h",
     ],
     linkopts = ["-ldl"],
+    visibility = ["//tools:__pkg__"],
     deps = [
         "//transport",
         "//transport:descriptor",
@@ -58,17 +60,34 @@ osc_cc_library(
     ],
 )
 
+osc_cc_library(
+    name = "spy",
+    testonly = True,
+    hdrs = ["spy.h"],
+    visibility = ["//tools/guest:__pkg__"],
+    deps = [
+        ":connection",
+        "//transport:error",
+    ],
+)
+
 osc_cc_test(
     name = "verbs_test",
     size = "large",
-    srcs = glob(["*_test.cc"]) + ["testing.h"],
-    tags = [
-        "no-sanitizer",
-        "verbs",
+    srcs = [
+        "device_test.cc",
+        "region_test.cc",
+        "testing.h",
     ],
+    # //tools/guest:devices_test runs those.
+    args = ["--gtest_filter=-TwoDevices.*"],
+    tags = VERBS_TAGS,
+    visibility = ["//tools/guest:__pkg__"],
     deps = [
         ":connection",
+        ":spy",
         ":verbs",
+        "//transport:descriptor",
         "//transport:error",
         "//transport/testing:contract",
         "//transport/testing:node",

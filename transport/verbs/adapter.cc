@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cerrno>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -14,6 +15,7 @@ namespace osc::transport::verbs {
 namespace {
 
 constexpr int kCompletions = 4096;
+constexpr int kLookups = 4;
 constexpr int kMaxReads = 16;
 constexpr uint32_t kPacketMask = 0xffffff;
 constexpr uint8_t kRetries = 7;
@@ -30,10 +32,23 @@ uint8_t AckTimeout(const ibv_device_attr& device, std::chrono::seconds timeout) 
   return static_cast<uint8_t>(std::min<uint64_t>(std::bit_width(static_cast<uint64_t>(units)), 31));
 }
 
+// On Ethernet the kernel looks up the peer's link address, and gives up at the first lost packet.
+template <typename Attempt>
+bool Insist(Attempt attempt) {
+  for (int left = kLookups; left != 0; --left) {
+    if (attempt()) return true;
+    if (errno != ETIMEDOUT) break;
+  }
+  return false;
+}
+
 absl::Status Modify(const QueuePair& pair, ibv_qp_state state, ibv_qp_attr attributes, int mask) {
   attributes.qp_state = state;
-  return Check(Ibv().modify_qp(pair.handle.get(), &attributes, mask | IBV_QP_STATE),
-               "ibv_modify_qp");
+  const bool modified = Insist([&] {
+    errno = Ibv().modify_qp(pair.handle.get(), &attributes, mask | IBV_QP_STATE);
+    return errno == 0;
+  });
+  return modified ? absl::OkStatus() : SystemError("ibv_modify_qp");
 }
 
 }  // namespace
@@ -200,8 +215,12 @@ absl::Status Adapter::Join(const QueuePair& pair, const PortAddress& remote,
 
 absl::StatusOr<Handle<ibv_ah>> Adapter::NewPath(const PortAddress& remote) const {
   ibv_ah_attr attributes = PathTo(remote);
-  Handle<ibv_ah> path(Ibv().create_ah(domain(), &attributes));
-  if (path == nullptr) return SystemError(absl::StrCat("no path to it from ", port_.name));
+  Handle<ibv_ah> path;
+  const bool found = Insist([&] {
+    path.reset(Ibv().create_ah(domain(), &attributes));
+    return path != nullptr;
+  });
+  if (!found) return SystemError(absl::StrCat("no path to it from ", port_.name));
   return path;
 }
 

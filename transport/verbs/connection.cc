@@ -21,14 +21,16 @@ constexpr Clock::duration kKnockInterval = milliseconds(500);
 // A longer gap between probes is time in which this process was not listening.
 constexpr Clock::duration kLongestProbeGap = milliseconds(1000);
 
+constexpr char kNoPathAdvice[] =
+    "; if it is running, choose ports that reach each other with OSC_VERBS_DEVICES, or set "
+    "OSC_TRANSPORT=shm,tcp";
+
 bool SpeakAlike(const PortAddress& a, const PortAddress& b) {
   return a.gid_type == b.gid_type && IsIpv4(a.gid) == IsIpv4(b.gid);
 }
 
 std::string Kind(const PortAddress& port) {
-  if (port.gid_type == IBV_GID_TYPE_IB) return "InfiniBand";
-  return absl::StrCat(port.gid_type == IBV_GID_TYPE_ROCE_V2 ? "RoCE v2" : "RoCE v1",
-                      IsIpv4(port.gid) ? " on IPv4" : " on IPv6");
+  return absl::StrCat(LinkName(port.gid_type), IsIpv4(port.gid) ? " on IPv4" : "");
 }
 
 // Both ends come to the same answer.
@@ -223,7 +225,7 @@ void Connection::Probe() {
   const Clock::duration silence = MeasureSilence(gap < kLongestProbeGap ? gap : kSuspicious / 2);
   if (silence >= station_.timeout()) {
     return Fail(Gone(absl::StrCat("its adapter has not answered for ", station_.timeout().count(),
-                                  " s (OSC_VERBS_TIMEOUT)")));
+                                  " s (OSC_VERBS_TIMEOUT)", joined_ ? "" : kNoPathAdvice)));
   }
   AskWitness(now, silence);
   // An idle pair hears nothing of a death, but an adapter answers a write for a stopped process.
@@ -248,7 +250,8 @@ Clock::duration Connection::MeasureSilence(Clock::duration elapsed) {
 
 void Connection::AskWitness(Clock::time_point now, Clock::duration silence) {
   if (silence < kSuspicious) return knock_.reset();
-  if (now - knocked_ >= kKnockInterval) {
+  // A knock may be lost, or only slow.
+  if (now - knocked_ >= (knock_ ? std::max(kKnockInterval, silence / 2) : kKnockInterval)) {
     knock_.emplace(station_.card().door, card_.door);
     knocked_ = now;
   }

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <climits>
 #include <cstring>
 #include <optional>
 #include <span>
@@ -57,6 +58,7 @@ Gid GidOf(const ibv_gid_entry& entry) { return std::to_array(entry.gid.raw); }
 
 // RoCE v2 can be routed and v1 cannot; nor can a link-local address.
 int Merit(const ibv_gid_entry& entry) {
+  if (entry.gid_type == IBV_GID_TYPE_IB) return INT_MAX;
   const Gid gid = GidOf(entry);
   const bool link_local = gid[0] == 0xfe && gid[1] == 0x80;
   return (entry.gid_type == IBV_GID_TYPE_ROCE_V2 ? 4 : 0) + (IsIpv4(gid) ? 2 : link_local ? 0 : 1);
@@ -161,9 +163,9 @@ std::vector<int> Nearness(std::span<const Port> ports) {
 // The main ports of all processes must reach each other, so each takes the nearest of those on the
 // first port's subnet. Processes spread over ports that are equally near.
 void Arrange(std::vector<Port>& ports) {
-  if (!std::ranges::all_of(ports, &Port::is_ethernet)) {
-    std::erase_if(ports, [](const Port& port) { return port.is_ethernet(); });
-  }
+  int best = 0;
+  for (const Port& port : ports) best = std::max(best, Merit(port.gid_entry));
+  std::erase_if(ports, [&](const Port& port) { return Merit(port.gid_entry) < best; });
   const Gid subnet = ports[0].subnet;
   const auto others =
       std::ranges::stable_partition(ports, [&](const Port& port) { return port.subnet == subnet; });
@@ -187,6 +189,11 @@ absl::Status NoDevice() {
 bool IsIpv4(const Gid& gid) {
   constexpr std::array<uint8_t, kIpv4Start> kMapped = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};
   return std::equal(kMapped.begin(), kMapped.end(), gid.begin());
+}
+
+const char* LinkName(uint32_t gid_type) {
+  if (gid_type == IBV_GID_TYPE_IB) return "InfiniBand";
+  return gid_type == IBV_GID_TYPE_ROCE_V2 ? "RoCE v2" : "RoCE v1";
 }
 
 bool PortsAreListed() { return !SettingValue("OSC_VERBS_DEVICES").empty(); }

@@ -21,6 +21,9 @@ using Gid = std::array<uint8_t, 16>;
 // Whether a RoCE GID holds an IPv4 address, in its last four bytes.
 bool IsIpv4(const Gid& gid);
 
+// For an ibv_gid_type, such as "RoCE v2".
+const char* LinkName(uint32_t gid_type);
+
 struct Port {
   bool is_ethernet() const { return attributes.link_layer == IBV_LINK_LAYER_ETHERNET; }
 

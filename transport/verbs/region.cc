@@ -235,9 +235,8 @@ class Attached final : public RemoteRegion {
   void AddRegistered(ibv_wr_opcode opcode, uint64_t offset, std::span<const iovec> parts,
                      size_t size, const std::shared_ptr<const Registration>& registration) {
     std::deque<Lane>& lanes = connection_->lanes();
-    const size_t stripe = size < kStripeThreshold
-                              ? size
-                              : (size / lanes.size() + kStripeAlignment) & ~(kStripeAlignment - 1);
+    const size_t stripe =
+        size < kStripeThreshold ? size : size / lanes.size() / kStripeAlignment * kStripeAlignment;
     Cursor cursor = {.parts = parts};
     size_t done = 0;
     for (Lane& lane : lanes) {

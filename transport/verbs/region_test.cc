@@ -122,8 +122,7 @@ uint64_t Increment(Node& node, RemoteRegion& region, size_t count) {
 TEST(Atomics, TheOwnerAndAPeerLoseNoUpdate) {
   constexpr size_t kEach = 300;
   Child child("verbs", [](Node& node) {
-    const auto size = static_cast<size_t>(node.Take(0, 1)[0]);
-    const auto region = *node.transport().Attach(0, node.Take(0, size));
+    const auto region = AttachOffered(node, 0);
     node.Send(0, std::to_string(1'000'000 + Increment(node, *region, kEach)));
   });
   Node node("verbs", testing::kParentId);
@@ -132,7 +131,7 @@ TEST(Atomics, TheOwnerAndAPeerLoseNoUpdate) {
   uint64_t word = 0;
   const auto exposed = *node.transport().Expose(std::as_writable_bytes(std::span(&word, 1)));
   const auto own = *node.transport().Attach(kSelf, exposed->key());
-  node.Send(peer, static_cast<char>(exposed->key().size()) + exposed->key());
+  OfferRegion(node, peer, *exposed);
   const uint64_t mine = Increment(node, *own, kEach);
   EXPECT_EQ(mine + std::stoul(node.Take(peer, 7)) - 1'000'000, kEach * (2 * kEach - 1));
   EXPECT_EQ(word, 2 * kEach);

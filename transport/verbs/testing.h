@@ -8,6 +8,7 @@
 
 #include <gtest/gtest.h>
 
+#include <cstdlib>
 #include <memory>
 #include <span>
 #include <string>
@@ -20,13 +21,22 @@ inline std::span<std::byte> Bytes(std::string& text) {
   return std::as_writable_bytes(std::span(text));
 }
 
+inline void OfferRegion(testing::Node& node, PeerIndex peer, const LocalRegion& region) {
+  node.Send(peer, static_cast<char>(region.key().size()) + region.key());
+}
+
+inline std::unique_ptr<RemoteRegion> AttachOffered(testing::Node& node, PeerIndex peer) {
+  const auto size = static_cast<size_t>(node.Take(peer, 1)[0]);
+  return *node.transport().Attach(peer, node.Take(peer, size));
+}
+
 class Target {
  public:
-  // The memory starts as zeros.
-  explicit Target(size_t size)
+  // The memory starts as zeros. The devices are for OSC_VERBS_DEVICES, which null leaves alone.
+  explicit Target(size_t size, const char* its_devices = nullptr, const char* own_devices = nullptr)
       : size_(size),
-        child_("verbs", [size](testing::Node& node) { Serve(node, size); }),
-        node_("verbs", testing::kParentId),
+        child_(VerbsOn(its_devices), [size](testing::Node& node) { Serve(node, size); }),
+        node_(VerbsOn(own_devices), testing::kParentId),
         peer_(child_.Meet(node_)),
         region_(Attach()) {}
 
@@ -38,8 +48,7 @@ class Target {
   // The same memory, registered anew each time.
   std::unique_ptr<RemoteRegion> Attach() {
     node_.Send(peer_, "k");
-    const auto size = static_cast<size_t>(node_.Take(peer_, 1)[0]);
-    return *node_.transport().Attach(peer_, node_.Take(peer_, size));
+    return AttachOffered(node_, peer_);
   }
 
   // Ends the registration that the last Attach made.
@@ -62,6 +71,11 @@ class Target {
   }
 
  private:
+  static std::string VerbsOn(const char* devices) {
+    if (devices != nullptr) setenv("OSC_VERBS_DEVICES", devices, 1);
+    return "verbs";
+  }
+
   static void Serve(testing::Node& node, size_t size) {
     using testing::kParent;
     // Each range is longer than the last, so that it cannot share that one's registration.
@@ -70,8 +84,7 @@ class Target {
     for (std::string request; !(request = node.Take(kParent, 1)).empty();) {
       if (request == "k") {
         exposed.push_back(*node.transport().Expose(Bytes(memory).first(size + exposed.size())));
-        const std::string key = exposed.back()->key();
-        node.Send(kParent, static_cast<char>(key.size()) + key);
+        OfferRegion(node, kParent, *exposed.back());
       } else if (request == "w") {
         exposed.pop_back();
         node.Send(kParent, "w");

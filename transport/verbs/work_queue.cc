@@ -112,8 +112,10 @@ std::byte* WorkQueue::AddMessage(ibv_wr_opcode opcode, uint32_t size) {
 
 size_t WorkQueue::Room() const {
   if (!started_) return 0;
+  // Transfers leave some of the rail's room to messages, which try for it less eagerly.
+  const size_t capacity = carries_messages() ? rail_.capacity_ : rail_.capacity_ * 3 / 4;
   return std::min<size_t>(pair_.granted.max_send_wr - (posted_ - finished_),
-                          rail_.capacity_ - rail_.in_flight_);
+                          capacity - std::min(capacity, rail_.in_flight_));
 }
 
 void WorkQueue::Post() {
@@ -288,7 +290,7 @@ void WorkQueue::Abort(const absl::Status& why, bool close) {
 
 void WorkQueue::Fail(const absl::Status& why) {
   // Closing a pair that receives may discard messages that have arrived.
-  Abort(why, /*close=*/pair_.handle->srq == nullptr);
+  Abort(why, /*close=*/!carries_messages());
   on_failure_(why);
 }
 

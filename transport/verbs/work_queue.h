@@ -133,6 +133,7 @@ class WorkQueue {
   friend class Rail;
 
   Work& At(uint64_t index) { return ring_[index & (ring_.size() - 1)]; }
+  bool carries_messages() const { return pair_.handle->srq != nullptr; }
   size_t Room() const;
   bool PostChain();
   bool Stage(Work& work);
