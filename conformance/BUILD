@@ -66,56 +66,68 @@ LOSSY = TWO_DEVICES | {"RXE_NETEM": "delay 1ms loss 1%"}
 
 NIC = {"OSC_ATOMICS": "nic"}
 
-# Samples for --config=verbs, each of different cases. --test_arg=--shard=1/1 gives the whole matrix.
+MIXED = ["--transport=shm+verbs"]
+
+DROP_IN = {mpi: "//osc/mpi:%s/libosc_mpi.so" % mpi for mpi in [
+    "mpich",
+    "openmpi",
+]}
+
+# The host MPI keeps to shared memory, which leaves the device to osc.
+HOST_MPI = {
+    "OMPI_MCA_btl": "self,vader",
+    "OMPI_MCA_mpi_yield_when_idle": "1",
+    "OMPI_MCA_pml": "ob1",
+    "UCX_TLS": "self,sm",
+}
+
+# Name -> the runner's arguments, and the environment.
+ON_VERBS = {
+    "cpu": ([], {}),
+    "lossy_cpu": (CROSSWISE, LOSSY),
+    "lossy_nic": (CROSSWISE, LOSSY | NIC),
+    "mixed_cpu": (MIXED, {}),
+    "mixed_nic": (MIXED, NIC),
+    "nic": ([], NIC),
+    "two_devices": (CROSSWISE, TWO_DEVICES),
+} | {mpi: (
+    [
+        "--implementation=" + mpi,
+        "--preload=$(rootpath %s)" % library,
+    ],
+    HOST_MPI,
+) for mpi, library in DROP_IN.items()}
+
+# What //... includes. The guest is emulated, so the others are left to .ci/full.
+QUICK = [
+    "cpu",
+    "lossy_nic",
+    "mixed_nic",
+    "openmpi",
+]
+
+# Each takes a different sample.
 [sh_test(
     name = "verbs_%s_test" % name,
     size = "large",
     srcs = ["//tools:exec_arguments.sh"],
     args = [
         "$(rootpath :report)",
-        "--shard=" + shard,
-        # The guest is emulated.
-        "--timeout=300s",
+        "--shard=%d/307" % (index + 1),
+        "--filter=-window-churn,-many-windows",
+        "--max_ranks=4",
+        "--timeout=600s",
     ] + args,
     data = [
         "crosswise_testee.sh",
         ":report",
-    ],
+    ] + ([DROP_IN[name]] if name in DROP_IN else []),
     env = env,
-    tags = VERBS_TAGS,
-) for name, shard, args, env in [
-    ("cpu", "1/101", ["--transport=verbs,shm+verbs"], {}),
-    ("nic", "2/101", ["--transport=verbs,shm+verbs"], NIC),
-    ("two_devices", "3/101", CROSSWISE, TWO_DEVICES),
-    ("lossy_cpu", "4/101", CROSSWISE, LOSSY),
-    ("lossy_nic", "5/101", CROSSWISE, LOSSY | NIC),
-]]
+    tags = VERBS_TAGS + ([] if name in QUICK else ["manual"]),
+) for index, (name, (args, env)) in enumerate(ON_VERBS.items())]
 
-# The host MPI keeps to shared memory, which leaves the device to osc.
-[sh_test(
-    name = "verbs_%s_test" % mpi,
-    size = "large",
-    srcs = ["//tools:exec_arguments.sh"],
-    args = [
-        "$(rootpath :report)",
-        "--implementation=" + mpi,
-        "--preload=$(rootpath //osc/mpi:%s/libosc_mpi.so)" % mpi,
-        "--shard=" + shard,
-        "--max_ranks=2",
-        "--timeout=300s",
-    ],
-    data = [
-        ":report",
-        "//osc/mpi:%s/libosc_mpi.so" % mpi,
-    ],
-    env = {
-        "OMPI_MCA_btl": "self,vader",
-        "OMPI_MCA_mpi_yield_when_idle": "1",
-        "OMPI_MCA_pml": "ob1",
-        "UCX_TLS": "self,sm",
-    },
-    tags = VERBS_TAGS,
-) for mpi, shard in [
-    ("mpich", "6/101"),
-    ("openmpi", "7/101"),
-]]
+test_suite(
+    name = "verbs_tests",
+    tags = ["manual"],
+    tests = ["verbs_%s_test" % name for name in ON_VERBS],
+)

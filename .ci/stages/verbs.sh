@@ -1,8 +1,7 @@
 # shellcheck shell=bash disable=SC2154
 # The verbs transport, on this host's RDMA device or else in the Soft-RoCE guest.
 
-quick_stages+=(verbs)
-slow_stages+=(verbs_matrix verbs_library)
+slow_stages+=(verbs verbs_matrix verbs_library)
 
 # The transport's own tests, and samples of the matrix that conformance/BUILD lists.
 stage_verbs() {
@@ -13,8 +12,8 @@ stage_verbs() {
 # The whole matrix in each of those configurations. In the guest it takes hours.
 stage_verbs_matrix() {
   need_test_packages
-  check tools/bazelw test --config=verbs //conformance:all --test_timeout=14400 \
-    --test_arg=--shard=1/1 --test_arg=--max_ranks=256
+  check tools/bazelw test --config=verbs //conformance:verbs_tests --test_timeout=36000 \
+    --test_arg=--shard=1/1 --test_arg=--max_ranks=256 --test_arg=--filter=
 }
 
 # The library's own tests of transfers and windows.

@@ -17,7 +17,7 @@ sh_binary(
 
 osc_test(
     name = "job_test",
-    size = "medium",
+    size = "large",
     srcs = ["job_test.cc"],
     # A progress thread could ring the doorbell in the middle of a batch.
     env = {"OSC_PROGRESS": "off"},
@@ -38,10 +38,13 @@ PROGRAMS = [
 
 sh_test(
     name = "devices_test",
-    size = "medium",
+    size = "large",
     srcs = ["devices_test.sh"],
     args = ["$(rootpath %s)" % program for program in PROGRAMS],
     data = PROGRAMS + ["two_sockets.xml"],
-    env = {"RXE_DEVICES": "2"},
+    env = {
+        "RXE_CPUS": "2",
+        "RXE_DEVICES": "2",
+    },
     tags = VERBS_TAGS,
 )
