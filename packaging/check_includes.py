@@ -25,7 +25,6 @@ EXTERNAL = {
     "absl/strings/str_format.h": ["@abseil-cpp//absl/strings:str_format"],
     "absl/strings/*": ["@abseil-cpp//absl/strings:strings"],
     "absl/time/*": ["@abseil-cpp//absl/time:time"],
-    "benchmark/*": ["@google_benchmark//:benchmark"],
     "gmock/*": ["@googletest//:gtest"],
     "gtest/*": ["@googletest//:gtest"],
     "google/protobuf/*": ["@protobuf//:protobuf"],

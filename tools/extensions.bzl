@@ -27,7 +27,6 @@ _ABSEIL = [
 # Stand-in module under tools/modules -> its targets -> their pkg-config packages.
 STAND_INS = {
     "abseil-cpp": {name: ["absl_" + name] for name in _ABSEIL},
-    "google_benchmark": {"benchmark": ["benchmark"]},
     "googletest": {"gtest": ["gmock"], "gtest_main": ["gmock_main"]},
     "highway": {"hwy": ["libhwy"]},
     "protobuf": {"protobuf": ["protobuf"]},
