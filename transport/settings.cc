@@ -20,7 +20,7 @@ constexpr auto kSettings = std::to_array<Setting>({
     {"OSC_HOST", "", "Ranks with different values behave as if on different hosts."},
     {"OSC_PROGRESS", "on", "The progress thread: on, off, or the number of the CPU to pin it to."},
     {"OSC_SHM_DIRECT", "1", "0 keeps shm from using process_vm_readv and process_vm_writev."},
-    {"OSC_STATS", "0", "1 has libosc_mpi.so print at exit how many calls it served."},
+    {"OSC_STATS", "0", "1 prints traffic, waiting time and the calls served, at exit."},
     {"OSC_CHECK", "0", "1 reports races and other misuse, and makes the job fail."},
     {"OSC_HANG_SECONDS", "60", "Seconds after which a wait says what it waits for; 0 for never."},
     {"OSC_TRACE", "", "A directory that gets a timeline of epochs, operations and waits."},
