@@ -37,6 +37,9 @@ absl::StatusOr<Shape> IndexedShape(std::span<const int64_t> lengths,
     return Error(ErrorClass::kArg, absl::StrCat(lengths.size(), " lengths but ",
                                                 displacements.size(), " displacements"));
   }
+  if (std::optional<Shape> shape = Shape::TryIndexed(lengths, displacements, unit, inner)) {
+    return *std::move(shape);
+  }
   std::vector<Shape::Block> blocks;
   blocks.reserve(lengths.size());
   for (size_t i = 0; i < lengths.size(); ++i) {
@@ -51,6 +54,9 @@ absl::StatusOr<Shape> IndexedShape(std::span<const int64_t> lengths,
 absl::StatusOr<Shape> IndexedBlockShape(int64_t length, std::span<const int64_t> displacements,
                                         const Shape& inner) {
   OSC_RETURN_IF_ERROR(Count("block length", length).status());
+  if (auto shape = Shape::TryIndexed({&length, 1}, displacements, inner.extent(), inner)) {
+    return *std::move(shape);
+  }
   return IndexedShape(std::vector(displacements.size(), length), displacements, inner.extent(),
                       inner);
 }

@@ -14,9 +14,12 @@ osc_cc_library(
         "pattern.h",
         "shape.h",
     ],
+    # GCC 12 misreads the union in absl::InlinedVector.
+    copts = ["-Wno-maybe-uninitialized"],
     visibility = ["//:__subpackages__"],
     deps = [
         "//transport:error",
+        "@abseil-cpp//absl/container:inlined_vector",
         "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",

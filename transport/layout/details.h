@@ -6,6 +6,7 @@
 #include <limits>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "transport/layout/shape.h"
 
 namespace osc::transport {
@@ -52,11 +53,41 @@ struct Shape::Details {
     }
   }
 
-  std::vector<int64_t> offsets;
+  // Adds `count` runs to an empty list. run_at(i, offset, size) gives one, which may be empty, or
+  // returns false. So does this if that did, or if an end or the total size overflows.
+  template <typename RunAt>
+  [[nodiscard]] bool AddRuns(size_t count, RunAt run_at) {
+    offsets.resize(count);
+    positions.resize(count + 1);
+    int64_t* const starts = offsets.data();
+    uint64_t* const totals = positions.data();
+    size_t kept = 0;
+    int64_t end = 0;
+    int64_t total = 0;
+    for (size_t i = 0; i < count; ++i) {
+      int64_t offset = 0;
+      uint64_t size = 0;
+      if (!run_at(i, offset, size)) return false;
+      if (size == 0) continue;
+      if (kept == 0 || offset != end) starts[kept++] = offset;
+      if (size > kMaxCount || __builtin_add_overflow(offset, static_cast<int64_t>(size), &end) ||
+          __builtin_add_overflow(total, static_cast<int64_t>(size), &total)) {
+        return false;
+      }
+      totals[kept] = static_cast<uint64_t>(total);
+    }
+    offsets.resize(kept);
+    positions.resize(kept + 1);
+    return true;
+  }
+
+  // A strided shape fits in place, so that making one takes a single allocation.
+  using Dimensions = absl::InlinedVector<Dimension, 4>;
+  absl::InlinedVector<int64_t, 2> offsets;
   // Bytes of data before each run, and then in the whole list.
-  std::vector<uint64_t> positions = {0};
+  absl::InlinedVector<uint64_t, 2> positions = {0};
   // Innermost first.
-  std::vector<Dimension> dimensions;
+  Dimensions dimensions;
   // The length of every run, or 0 if they differ.
   uint64_t common_length = 0;
   uint64_t granule = 0;

@@ -24,18 +24,20 @@ size_t EncodedSize(size_t runs, size_t dimensions, uint64_t common_length) {
 }
 
 std::string EncodeDetails(const Shape::Details& details) {
-  std::string encoded;
-  encoded.reserve(EncodedSize(details.runs(), details.dimensions.size(), details.common_length));
-  const auto write = [&](auto word) {
+  std::string encoded(EncodedSize(details.runs(), details.dimensions.size(), details.common_length),
+                      '\0');
+  auto write = [next = encoded.data()](auto word) mutable {
     static_assert(sizeof(word) == kWord);
-    encoded.append(reinterpret_cast<const char*>(&word), kWord);
+    std::memcpy(std::exchange(next, next + kWord), &word, kWord);
   };
   write(details.runs());
   write(details.dimensions.size());
   write(details.common_length);
-  for (size_t run = 0; run < details.runs(); ++run) {
-    write(details.offsets[run]);
-    if (details.common_length == 0) write(details.length(run));
+  const std::span<const int64_t> offsets = details.offsets;
+  const bool ragged = details.common_length == 0;
+  for (size_t run = 0; run < offsets.size(); ++run) {
+    write(offsets[run]);
+    if (ragged) write(details.length(run));
   }
   for (const Dimension& dimension : details.dimensions) {
     write(dimension.count);
@@ -75,15 +77,12 @@ absl::StatusOr<Shape> Shape::Decode(std::span<const std::byte> encoded) {
   }
 
   Details details;
-  for (uint64_t run = 0; run < runs; ++run) {
-    const auto offset = static_cast<int64_t>(next_word());
-    const uint64_t length = common_length == 0 ? next_word() : common_length;
-    if (length == 0 || !Fits(Wide{offset} + length) ||
-        !Fits(Wide{details.positions.back()} + length)) {
-      return Malformed("a run is empty or overflows 64 bits");
-    }
-    details.AddRun(offset, length);
-  }
+  const auto run_at = [&](size_t /*i*/, int64_t& offset, uint64_t& length) {
+    offset = static_cast<int64_t>(next_word());
+    length = common_length == 0 ? next_word() : common_length;
+    return length != 0;
+  };
+  if (!details.AddRuns(runs, run_at)) return Malformed("a run is empty or overflows 64 bits");
   for (uint64_t dimension = 0; dimension < dimensions; ++dimension) {
     const uint64_t count = next_word();
     if (count == 0) return Malformed("a dimension is empty");

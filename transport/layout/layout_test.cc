@@ -321,6 +321,30 @@ TEST_F(RandomShapes, DamagedEncodingIsRefusedOrStaysWithinItsBounds) {
   EXPECT_GT(accepted, 200);
 }
 
+TEST(Shape, TryIndexedAgreesWithBlocks) {
+  std::mt19937 random(1);
+  const Shape inner = Shape::Bytes(4);
+  for (int round = 0; round < 500; ++round) {
+    Offsets counts(1 + random() % 6);
+    Offsets displacements;
+    std::vector<Shape::Block> blocks;
+    for (int64_t& count : counts) {
+      count = static_cast<int64_t>(random() % 3);
+      displacements.push_back(static_cast<int64_t>(random() % 8) - 2);
+      blocks.push_back({4 * displacements.back(), static_cast<uint64_t>(count), &inner});
+    }
+    const Shape quick = Shape::TryIndexed(counts, displacements, 4, inner).value();
+    const Shape general = Shape::Blocks(blocks).value();
+    ASSERT_EQ(quick.Encode(), general.Encode()) << round;
+    ASSERT_EQ(quick.lower_bound(), general.lower_bound()) << round;
+    ASSERT_EQ(quick.extent(), general.extent()) << round;
+  }
+  EXPECT_FALSE(Shape::TryIndexed(Offsets{-1}, Offsets{0}, 1, inner));
+  EXPECT_FALSE(Shape::TryIndexed(Offsets{1}, Offsets{kMax}, 1, inner));
+  EXPECT_FALSE(Shape::TryIndexed(Offsets{1}, Offsets{kMin, kMax - 4}, 1, inner));
+  EXPECT_FALSE(Shape::TryIndexed(Offsets{1}, Offsets{0}, 1, inner.Resized(0, 8).value()));
+}
+
 TEST(Shape, DecodeRefusesImpossibleContents) {
   ASSERT_TRUE(DecodeWords({1, 1, 8, /*run*/ 0, /*dimension*/ 3, 16}).ok());
   for (const Offsets& words : std::vector<Offsets>{{1, 1, 8, 0, 0, 16},

@@ -99,6 +99,26 @@ Tile Packed(const Tile& tile) {
   return {row, tile.rows, static_cast<int64_t>(tile.row_size())};
 }
 
+// Whether the `size` bytes from the start are all of a scattered pattern, and one tile. Most
+// transfers are, and a small one takes less time than setting up a cursor.
+[[gnu::always_inline]] inline bool IsOneTile(const Pattern& pattern, uint64_t size, Tile& tile) {
+  if (pattern.count != 1 || size != pattern.size || pattern.contiguous()) return false;
+  const Shape::Details* const details = pattern.shape->details();
+  if (details == nullptr || details->common_length == 0) return false;
+  std::span<const Dimension> outer = details->dimensions;
+  if (details->runs() == 1) {
+    tile.row = {details->offsets[0], details->common_length, outer[0].count, outer[0].stride,
+                nullptr};
+    outer = outer.subspan(1);
+  } else {
+    tile.row = {0, details->common_length, details->runs(), 0, details->offsets.data()};
+  }
+  if (outer.empty()) return true;
+  tile.rows = outer[0].count;
+  tile.stride = outer[0].stride;
+  return outer.size() == 1;
+}
+
 int64_t FirstOffset(const Sweep& sweep) {
   return sweep.offset + (sweep.offsets != nullptr ? sweep.offsets[0] : 0);
 }
@@ -209,6 +229,7 @@ absl::StatusOr<Pattern> Pattern::OfScattered(const Shape& shape, uint64_t count)
 void ForEachSweep(const Pattern& pattern, uint64_t position, uint64_t size,
                   absl::FunctionRef<void(const Sweep&)> visit) {
   if (size == 0) return;
+  if (Tile tile; IsOneTile(pattern, size, tile) && tile.rows == 1) return visit(tile.row);
   Cursor cursor(pattern, position, Cursor::Rows::kLong);
   while (size != 0) {
     Tile tile = cursor.Take(size);
@@ -228,6 +249,9 @@ void Pack(const Pattern& pattern, const std::byte* base, uint64_t position,
     std::memmove(packed.data(), Displace(base, pattern.begin) + position, packed.size());
     return;
   }
+  if (Tile tile; IsOneTile(pattern, packed.size(), tile)) {
+    return MoveTile(Packed(tile), packed.data(), tile, base);
+  }
   Cursor cursor(pattern, position);
   Gather(cursor, base, packed.data(), packed.size());
 }
@@ -238,6 +262,9 @@ void Unpack(const Pattern& pattern, std::byte* base, uint64_t position,
   if (pattern.contiguous()) {
     std::memmove(Displace(base, pattern.begin) + position, packed.data(), packed.size());
     return;
+  }
+  if (Tile tile; IsOneTile(pattern, packed.size(), tile)) {
+    return MoveTile(tile, base, Packed(tile), packed.data());
   }
   Cursor cursor(pattern, position);
   Scatter(cursor, base, packed.data(), packed.size());
@@ -253,6 +280,10 @@ void Copy(const Pattern& to, std::byte* to_base, const Pattern& from, const std:
     return Unpack(to, to_base, 0, {Displace(from_base, from.begin), from.size});
   if (to.contiguous()) return Pack(from, from_base, 0, {Displace(to_base, to.begin), from.size});
 
+  if (Tile here, there; IsOneTile(from, from.size, here) && IsOneTile(to, from.size, there) &&
+                        here.row.length == there.row.length && here.row.count == there.row.count) {
+    return MoveTile(there, to_base, here, from_base);
+  }
   const bool same_runs = HaveSameRuns(to, from);
   const Cursor::Rows rows = same_runs ? Cursor::Rows::kNatural : Cursor::Rows::kLong;
   Cursor to_cursor(to, 0, rows);

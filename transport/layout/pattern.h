@@ -18,15 +18,25 @@ struct Pattern {
   static Pattern Bytes(uint64_t size) { return {.size = size, .end = static_cast<int64_t>(size)}; }
   // Refuses a size or a bound that does not fit in int64_t.
   static absl::StatusOr<Pattern> Of(const Shape& shape, uint64_t count) {
-    int64_t size = 0;
-    int64_t end = 0;
-    if (shape.contiguous() &&
-        (count == 1 || shape.extent() == static_cast<int64_t>(shape.size())) &&
-        !__builtin_mul_overflow(shape.size(), count, &size) && size != 0 &&
-        !__builtin_add_overflow(shape.data_begin(), size, &end)) [[likely]] {
-      return Pattern{.size = static_cast<uint64_t>(size), .begin = shape.data_begin(), .end = end};
-    }
+    if (Pattern pattern; TryOf(shape, count, pattern)) [[likely]]
+      return pattern;
     return OfScattered(shape, count);
+  }
+  // The same, into a new `pattern`, for the usual cases: a run of data, or one repetition.
+  [[gnu::always_inline]] static bool TryOf(const Shape& shape, uint64_t count, Pattern& pattern) {
+    pattern.begin = shape.data_begin();
+    if (!shape.contiguous()) {
+      pattern.shape = &shape;
+      pattern.size = shape.size();
+      pattern.end = shape.data_end();
+      return count == 1;
+    }
+    int64_t size = 0;
+    const bool run = (count == 1 || shape.extent() == static_cast<int64_t>(shape.size())) &&
+                     !__builtin_mul_overflow(shape.size(), count, &size) && size != 0 &&
+                     !__builtin_add_overflow(pattern.begin, size, &pattern.end);
+    pattern.size = static_cast<uint64_t>(size);
+    return run;
   }
 
   bool contiguous() const { return shape == nullptr; }

@@ -23,15 +23,16 @@ absl::Status Overflow() {
 }
 
 uint64_t CommonLength(const Details& details) {
-  for (size_t run = 1; run < details.runs(); ++run) {
-    if (details.length(run) != details.length(0)) return 0;
+  const std::span<const uint64_t> positions = details.positions;
+  for (size_t end = 2; end < positions.size(); ++end) {
+    if (positions[end] - positions[end - 1] != positions[1]) return 0;
   }
-  return details.length(0);
+  return positions[1];
 }
 
 // The dimensions that generate `offsets` from the first one, if there are such.
-std::optional<std::vector<Dimension>> AsGrid(std::span<const int64_t> offsets) {
-  std::vector<Dimension> grid;
+std::optional<Details::Dimensions> AsGrid(std::span<const int64_t> offsets) {
+  Details::Dimensions grid;
   for (size_t step = 1; step < offsets.size(); step *= grid.back().count) {
     const size_t points = offsets.size() / step;
     const auto gap_before = [&](size_t i) { return offsets[i * step] - offsets[(i - 1) * step]; };
@@ -47,51 +48,66 @@ std::optional<std::vector<Dimension>> AsGrid(std::span<const int64_t> offsets) {
   return grid;
 }
 
+// For runs that differ in length.
 std::vector<int64_t> GranuleOffsets(const Details& details) {
   constexpr uint64_t kMaxGranule = 16;
   constexpr uint64_t kMaxPerRun = 8;
   constexpr uint64_t kMaxOffsets = uint64_t{1} << 20;
   const uint64_t count = details.positions.back() / details.granule;
   std::vector<int64_t> offsets;
-  if (details.common_length != 0 || details.granule > kMaxGranule ||
-      count > std::min(kMaxPerRun * details.runs(), kMaxOffsets)) {
+  if (details.granule > kMaxGranule || count > std::min(kMaxPerRun * details.runs(), kMaxOffsets)) {
     return offsets;
   }
-  offsets.reserve(count);
+  offsets.resize(count);
+  int64_t* next = offsets.data();
+  const uint64_t granule = details.granule;
   for (size_t run = 0; run < details.runs(); ++run) {
-    for (uint64_t at = 0; at < details.length(run); at += details.granule) {
-      offsets.push_back(details.offsets[run] + static_cast<int64_t>(at));
+    const int64_t first = details.offsets[run];
+    for (uint64_t at = 0, length = details.length(run); at < length; at += granule) {
+      *next++ = first + static_cast<int64_t>(at);
     }
   }
   return offsets;
 }
 
+uint64_t Granule(const Details& details) {
+  uint64_t granule = details.length(0);
+  for (size_t run = 1; run < details.runs(); ++run) {
+    // Most often it soon is a power of two that divides all the rest.
+    const uint64_t length = details.length(run);
+    if (((granule | length) & (granule - 1)) != 0) granule = std::gcd(granule, length);
+  }
+  return granule;
+}
+
 void Normalise(Details& details) {
-  std::vector<Dimension> dimensions = std::exchange(details.dimensions, {});
-  if (CommonLength(details) != 0) {
+  Details::Dimensions& dimensions = details.dimensions;
+  const bool even = CommonLength(details) != 0;
+  if (even && details.runs() > 1) {
     if (const auto grid = AsGrid(details.offsets)) {
       dimensions.insert(dimensions.begin(), grid->begin(), grid->end());
-      details.offsets = std::vector{details.offsets[0]};
-      details.positions = std::vector<uint64_t>{0, details.length(0)};
+      details.offsets.resize(1);
+      details.offsets.shrink_to_fit();
+      details.positions.resize(2);
+      details.positions.shrink_to_fit();
     }
   }
-  for (const Dimension& next : dimensions) {
+  size_t kept = 0;
+  for (const Dimension next : dimensions) {
     if (next.count == 1) continue;
-    if (details.dimensions.empty() && details.runs() == 1 &&
+    if (kept == 0 && details.runs() == 1 &&
         next.stride == static_cast<int64_t>(details.length(0))) {
       details.positions[1] *= next.count;
-    } else if (!details.dimensions.empty() && details.dimensions.back().ContinuesAt(next.stride)) {
-      details.dimensions.back().count *= next.count;
+    } else if (kept != 0 && dimensions[kept - 1].ContinuesAt(next.stride)) {
+      dimensions[kept - 1].count *= next.count;
     } else {
-      details.dimensions.push_back(next);
+      dimensions[kept++] = next;
     }
   }
-  details.common_length = CommonLength(details);
-  details.granule = 0;
-  for (size_t run = 0; run < details.runs(); ++run) {
-    details.granule = std::gcd(details.granule, details.length(run));
-  }
-  details.granule_offsets = GranuleOffsets(details);
+  dimensions.resize(kept);
+  details.common_length = even ? details.length(0) : 0;
+  details.granule = even ? details.common_length : Granule(details);
+  details.granule_offsets = even ? std::vector<int64_t>() : GranuleOffsets(details);
 }
 
 // The distance between `blocks`, if they differ in nothing else and it is constant.
@@ -155,13 +171,20 @@ class Shape::Bounds {
   Reach reach_ = {};
 };
 
-absl::StatusOr<Shape> Shape::Make(Details details) {
+absl::StatusOr<Shape> Shape::Make(Details&& details) {
   if (details.runs() == 0) return Shape();
-  Reach data = {details.offsets[0], details.offsets[0]};
-  for (size_t run = 0; run < details.runs(); ++run) {
-    data.begin = std::min<Wide>(data.begin, details.offsets[run]);
-    data.end = std::max(data.end, Wide{details.offsets[run]} + details.length(run));
+  const std::span<const int64_t> offsets = details.offsets;
+  const uint64_t* const positions = details.positions.data();
+  int64_t first = offsets[0];
+  int64_t last = first;
+  for (size_t run = 0; run < offsets.size(); ++run) {
+    const auto length = static_cast<int64_t>(positions[run + 1] - positions[run]);
+    int64_t end = 0;
+    if (__builtin_add_overflow(offsets[run], length, &end)) return Overflow();
+    first = std::min(first, offsets[run]);
+    last = std::max(last, end);
   }
+  Reach data = {first, last};
   if (!data.fits()) return Overflow();
   auto size = static_cast<int64_t>(details.positions.back());
   for (const Dimension& dimension : details.dimensions) {
@@ -229,6 +252,28 @@ absl::StatusOr<Shape> Shape::Blocks(std::span<const Block> blocks) {
     });
   }
   return bounds.ApplyTo(Make(std::move(details)));
+}
+
+std::optional<Shape> Shape::TryIndexed(std::span<const int64_t> counts,
+                                       std::span<const int64_t> displacements, int64_t unit,
+                                       const Shape& inner) {
+  const auto size = static_cast<int64_t>(inner.size_);
+  if (!inner.contiguous() || inner.resized_ || inner.data_begin_ != 0 || size <= 0 ||
+      displacements.size() > kMaxRuns) {
+    return std::nullopt;
+  }
+  Details details;
+  const size_t step = counts.size() == 1 ? 0 : 1;
+  const auto run_at = [=](size_t i, int64_t& offset, uint64_t& length) {
+    int64_t bytes = 0;
+    const bool fits = !__builtin_mul_overflow(counts[i * step], size, &bytes) &&
+                      !__builtin_mul_overflow(displacements[i], unit, &offset);
+    length = static_cast<uint64_t>(bytes);
+    return fits;
+  };
+  if (!details.AddRuns(displacements.size(), run_at)) return std::nullopt;
+  absl::StatusOr<Shape> shape = Make(std::move(details));
+  return shape.ok() ? std::optional(*std::move(shape)) : std::nullopt;
 }
 
 absl::StatusOr<Shape> Shape::Resized(int64_t lower_bound, int64_t extent) const {

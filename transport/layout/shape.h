@@ -11,6 +11,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -44,6 +45,11 @@ class Shape {
   static absl::StatusOr<Shape> Strided(uint64_t count, uint64_t block_count, int64_t stride,
                                        const Shape& inner);
   static absl::StatusOr<Shape> Blocks(std::span<const Block> blocks);
+  // A quick way to Blocks of one plain `inner`, at `displacements` of `unit` bytes. There is one
+  // count for all blocks, or one each. Empty for any other `inner`, and where Blocks would refuse.
+  static std::optional<Shape> TryIndexed(std::span<const int64_t> counts,
+                                         std::span<const int64_t> displacements, int64_t unit,
+                                         const Shape& inner);
   // Like MPI's markers, these bounds outrank those of plain data in any shape built on this one.
   absl::StatusOr<Shape> Resized(int64_t lower_bound, int64_t extent) const;
 
@@ -76,7 +82,7 @@ class Shape {
   class Bounds;
 
   // Normalises `details`. The bounds are those of the data.
-  static absl::StatusOr<Shape> Make(Details details);
+  static absl::StatusOr<Shape> Make(Details&& details);
   // `count` copies of `block`, `stride` bytes apart.
   static absl::StatusOr<Shape> Repeat(const Block& block, uint64_t count, int64_t stride);
 
