@@ -56,16 +56,12 @@ struct ShortRuns<Op::kReplace, T> {
 
 }  // namespace
 
-void Reduce(Op op, ElementType type, std::byte* target, const std::byte* source, size_t elements) {
-  FindVectorKernel(op, type)(target, source, elements * SizeOf(type));
-}
-
 void ReduceSweep(Op op, ElementType type, std::byte* base, const Sweep& sweep,
                  const std::byte* packed) {
   if (sweep.length <= kShortRun * SizeOf(type) || op == Op::kReplace || op == Op::kNoOp) {
     return KernelTable<ShortRuns>::Find(op, type)(base, sweep, packed);
   }
-  const VectorKernel kernel = FindVectorKernel(op, type);
+  const VectorKernel kernel = ChosenVectorKernel(op, type);
   WithAddresses(sweep, base, [&](auto run) {
     for (uint64_t i = 0; i < sweep.count; ++i)
       kernel(run(i), packed + i * sweep.length, sweep.length);

@@ -12,12 +12,16 @@
 
 #include "accumulate/element.h"
 #include "accumulate/operators.h"
+#include "accumulate/vector_kernels.h"
 #include "transport/layout/pattern.h"
 
 namespace osc::accumulate {
 
 // Uses the widest vectors that this CPU has.
-void Reduce(Op op, ElementType type, std::byte* target, const std::byte* source, size_t elements);
+inline void Reduce(Op op, ElementType type, std::byte* target, const std::byte* source,
+                   size_t elements) {
+  ChosenVectorKernel(op, type)(target, source, elements * SizeOf(type));
+}
 
 // The target is the sweep's runs, which hold whole elements; the source is packed.
 void ReduceSweep(Op op, ElementType type, std::byte* base, const transport::Sweep& sweep,

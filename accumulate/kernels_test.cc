@@ -176,8 +176,16 @@ Value Expected(Op op, const std::vector<Field>& fields, Value a, Value b) {
 
 class Kernels : public testing::TestWithParam<int64_t> {
  protected:
-  void SetUp() override { hwy::SetSupportedTargetsForTest(GetParam()); }
-  void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
+  void SetUp() override { Choose(GetParam()); }
+  void TearDown() override { Choose(0); }
+  static void Choose(int64_t instruction_sets) {
+    hwy::SetSupportedTargetsForTest(instruction_sets);
+    for (size_t i = 0; i < chosen_kernels.size(); ++i) {
+      const auto op = static_cast<Op>(i / kElementTypeCount);
+      const auto type = static_cast<ElementType>(i % kElementTypeCount);
+      chosen_kernels[i] = instruction_sets ? FindVectorKernel(op, type, instruction_sets) : nullptr;
+    }
+  }
 
   template <typename Body>
   void ForEachLegalPair(Body body) {
@@ -306,8 +314,7 @@ TEST_P(Kernels, HalfSumsRoundTiesToEven) {
 
 std::vector<int64_t> InstructionSets() {
   std::vector<int64_t> sets;
-  for (int64_t left = hwy::SupportedTargets() & CompiledInstructionSets(); left != 0;
-       left &= left - 1) {
+  for (int64_t left = UsableInstructionSets(); left != 0; left &= left - 1) {
     sets.push_back(left & -left);
   }
   return sets;
@@ -320,11 +327,16 @@ TEST(Dispatch, ChoosesAnotherKernelForEachInstructionSet) {
   std::vector<VectorKernel> kernels;
   for (const int64_t set : InstructionSets()) {
     hwy::SetSupportedTargetsForTest(set);
-    const VectorKernel kernel = FindVectorKernel(Op::kSum, ElementType::kFloat);
+    const VectorKernel kernel = FindVectorKernel(Op::kSum, ElementType::kFloat, set);
     EXPECT_EQ(std::count(kernels.begin(), kernels.end(), kernel), 0) << hwy::TargetName(set);
     kernels.push_back(kernel);
   }
   hwy::SetSupportedTargetsForTest(0);
+}
+
+TEST(Dispatch, FindsTheVectorsThatHighwayDoes) {
+  constexpr int64_t kWide = HWY_AVX2 | HWY_AVX3;
+  EXPECT_EQ(UsableInstructionSets() & kWide, hwy::SupportedTargets() & kWide);
 }
 
 TEST(NoOp, TouchesNothing) {

@@ -1,4 +1,4 @@
-// Highway compiles this file once for each instruction set and picks one at run time. The loops
+// Highway compiles this file once for each instruction set and one is picked at run time. The loops
 // apply the scalar operators to blocks of a fixed size, which the compiler turns into whole
 // vectors, so every instruction set computes what the scalar code does.
 
@@ -81,7 +81,7 @@ struct Vectors {
       CombineEach<kOp, T>(target, source, bytes);
     } else {
       size_t at = 0;
-      if (bytes >= kWorthAligning) {
+      if (bytes >= kWorthAligning) [[unlikely]] {
         at = -reinterpret_cast<uintptr_t>(target) % kCacheLine / sizeof(T) * sizeof(T);
         CombineEach<kOp, T>(target, source, at);
       }
@@ -101,13 +101,40 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace osc::accumulate {
 
+#if HWY_ARCH_X86
+
+// Highway could tell, but loading Debian's build of its library takes every process milliseconds.
+int64_t UsableInstructionSets() {
+  __builtin_cpu_init();
+  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                    __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2");
+  const bool avx3 = avx2 && __builtin_cpu_supports("avx512f") &&
+                    __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
+                    __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512cd");
+  return HWY_TARGETS & (HWY_STATIC_TARGET | (avx2 ? HWY_AVX2 : 0) | (avx3 ? HWY_AVX3 : 0));
+}
+
+VectorKernel FindVectorKernel(Op op, ElementType type, [[maybe_unused]] int64_t instruction_sets) {
+#if HWY_TARGETS & HWY_AVX3
+  if ((instruction_sets & HWY_AVX3) != 0) return N_AVX3::Find(op, type);
+#endif
+#if HWY_TARGETS & HWY_AVX2
+  if ((instruction_sets & HWY_AVX2) != 0) return N_AVX2::Find(op, type);
+#endif
+  return HWY_STATIC_DISPATCH(Find)(op, type);
+}
+
+#else
+
 HWY_EXPORT(Find);
 
-VectorKernel FindVectorKernel(Op op, ElementType type) {
+int64_t UsableInstructionSets() { return hwy::SupportedTargets() & HWY_TARGETS; }
+
+VectorKernel FindVectorKernel(Op op, ElementType type, int64_t /*instruction_sets*/) {
   return HWY_DYNAMIC_DISPATCH(Find)(op, type);
 }
 
-int64_t CompiledInstructionSets() { return HWY_TARGETS; }
+#endif
 
 }  // namespace osc::accumulate
 #endif
