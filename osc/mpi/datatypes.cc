@@ -1,5 +1,7 @@
 #include "osc/mpi/datatypes.h"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <atomic>
 #include <initializer_list>
@@ -7,13 +9,16 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
+#include "osc/mpi/type_contents.h"
 #include "transport/error.h"
 
 namespace osc::mpi {
 
-constinit std::array<PredefinedType, size_t{1} << kPredefinedTypeBits> predefined_types = {};
+constinit PredefinedTypes predefined_types;
 
 namespace {
 
@@ -43,14 +48,28 @@ constexpr std::array kUnsigned = {kUint8, kUint16, kUint32, kUint64};
 constexpr std::array kReal = {kFloat16, kFloat, kDouble};
 constexpr std::array kComplex = {kComplexFloat, kComplexDouble};
 
+constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+
+// Tries one multiplier after another until the types all have slots of their own.
 void AddPredefined(MPI_Datatype handle, const Datatype& type) {
-  const ElementType element = type.elements.element().value_or(kByte);
   const bool dense = type.data.size() == type.elements.size();
-  PredefinedSlot(handle) = {.handle = BitsOf(handle),
-                            .type = new Datatype(type),
-                            .dense_size = dense ? static_cast<uint32_t>(type.data.size()) : 0,
-                            .element = element,
-                            .plain = type.forbidden == 0};
+  std::vector<PredefinedType> homeless = {{.handle = BitsOf(handle),
+                                           .type = new Datatype(type),
+                                           .size = static_cast<uint32_t>(type.data.size()),
+                                           .element = type.elements.element().value_or(kByte),
+                                           .plain = dense&& type.forbidden == 0}};
+  while (!homeless.empty()) {
+    PredefinedType& slot = predefined_types.SlotOf(homeless.back().handle);
+    if (slot.type == nullptr || slot.handle == homeless.back().handle) {
+      slot = homeless.back();
+      homeless.pop_back();
+      continue;
+    }
+    for (PredefinedType& placed : predefined_types.slots) {
+      if (placed.type != nullptr) homeless.push_back(std::exchange(placed, {}));
+    }
+    predefined_types.multiplier = predefined_types.multiplier * kGoldenRatio + kGoldenRatio;
+  }
 }
 
 void AddBasic(std::initializer_list<MPI_Datatype> handles, std::span<const ElementType> candidates,
@@ -106,152 +125,6 @@ void AddAllPredefined() {
   AddPair<long double>(MPI_LONG_DOUBLE_INT);
 }
 
-// How a type was constructed.
-class Contents {
- public:
-  explicit Contents(MPI_Datatype handle);
-  Contents(const Contents&) = delete;
-  Contents& operator=(const Contents&) = delete;
-  ~Contents() {
-    for (MPI_Datatype& type : types) {
-      if (!IsPermanent(EnvelopeOf(type).combiner)) PMPI_Type_free(&type);
-    }
-  }
-
-  int combiner;
-  // The constructor's integer arguments in order, whatever their C types.
-  std::vector<int64_t> numbers;
-  std::vector<MPI_Datatype> types;
-
- private:
-#if MPI_VERSION >= 4
-  using Length = MPI_Count;
-#else
-  using Length = int;
-#endif
-  struct Envelope {
-    Length integers = 0, addresses = 0, counts = 0, types = 0;
-    int combiner = MPI_COMBINER_NAMED;
-  };
-
-  static Envelope EnvelopeOf(MPI_Datatype handle) {
-    Envelope e;
-#if MPI_VERSION >= 4
-    PMPI_Type_get_envelope_c(handle, &e.integers, &e.addresses, &e.counts, &e.types, &e.combiner);
-#else
-    PMPI_Type_get_envelope(handle, &e.integers, &e.addresses, &e.types, &e.combiner);
-#endif
-    return e;
-  }
-  static bool IsPermanent(int combiner) {
-    return combiner == MPI_COMBINER_NAMED || combiner == MPI_COMBINER_F90_INTEGER ||
-           combiner == MPI_COMBINER_F90_REAL || combiner == MPI_COMBINER_F90_COMPLEX;
-  }
-};
-
-Contents::Contents(MPI_Datatype handle) {
-  const Envelope e = EnvelopeOf(handle);
-  combiner = e.combiner;
-  if (combiner == MPI_COMBINER_NAMED) return;
-  std::vector<int> integers(static_cast<size_t>(e.integers));
-  std::vector<MPI_Aint> addresses(static_cast<size_t>(e.addresses));
-  std::vector<MPI_Count> counts(static_cast<size_t>(e.counts));
-  types.resize(static_cast<size_t>(e.types));
-#if MPI_VERSION >= 4
-  PMPI_Type_get_contents_c(handle, e.integers, e.addresses, e.counts, e.types, integers.data(),
-                           addresses.data(), counts.data(), types.data());
-#else
-  PMPI_Type_get_contents(handle, e.integers, e.addresses, e.types, integers.data(),
-                         addresses.data(), types.data());
-#endif
-  numbers.assign(integers.begin(), integers.end());
-  // In the large-count forms of these two, some integers come before the counts.
-  const int before = combiner == MPI_COMBINER_SUBARRAY ? 1
-                     : combiner == MPI_COMBINER_DARRAY ? 3
-                                                       : 0;
-  numbers.insert(numbers.begin() + before, counts.begin(), counts.end());
-  numbers.insert(numbers.end(), addresses.begin(), addresses.end());
-}
-
-using Numbers = std::span<const int64_t>;
-
-// The `index`th of the arrays that follow the length at the front of `numbers`.
-Numbers ArrayAt(Numbers numbers, size_t index) {
-  const auto length = static_cast<size_t>(numbers[0]);
-  return numbers.subspan(1 + index * length, length);
-}
-
-// One process's share of one dimension of a distributed array.
-absl::StatusOr<Layout> Distribute(int64_t size, int64_t distribution, int64_t block,
-                                  int64_t processes, int64_t process, const Layout& inner) {
-  if (distribution == MPI_DISTRIBUTE_NONE) return Layout::Contiguous(size, inner);
-  if (block == MPI_DISTRIBUTE_DFLT_DARG) {
-    block = distribution == MPI_DISTRIBUTE_CYCLIC ? 1 : (size + processes - 1) / processes;
-  }
-  std::vector<int64_t> lengths;
-  std::vector<int64_t> starts;
-  for (int64_t start = process * block; start < size; start += processes * block) {
-    lengths.push_back(std::min(block, size - start));
-    starts.push_back(start);
-  }
-  OSC_ASSIGN_OR_RETURN(const Layout share, Layout::Indexed(lengths, starts, inner));
-  return Layout::Resized(share, 0, size * inner.extent());
-}
-
-absl::StatusOr<Layout> DistributedArray(Numbers numbers, Layout layout) {
-  const Numbers arrays = numbers.subspan(2);
-  const Numbers grid = ArrayAt(arrays, 3);
-  // The grid of processes is row-major, whatever the array's order.
-  std::vector<int64_t> place(grid.size());
-  int64_t rank = numbers[1];
-  for (size_t i = grid.size(); i-- > 0; rank /= grid[i]) place[i] = rank % grid[i];
-  for (size_t step = 0; step < grid.size(); ++step) {
-    const size_t i = numbers.back() == MPI_ORDER_C ? grid.size() - 1 - step : step;
-    OSC_ASSIGN_OR_RETURN(layout, Distribute(ArrayAt(arrays, 0)[i], ArrayAt(arrays, 1)[i],
-                                            ArrayAt(arrays, 2)[i], grid[i], place[i], layout));
-  }
-  return layout;
-}
-
-absl::StatusOr<Layout> Construct(int combiner, Numbers n, std::span<const Layout> parts) {
-  switch (combiner) {
-    case MPI_COMBINER_DUP:
-    case MPI_COMBINER_RESIZED:
-      return parts[0];
-    case MPI_COMBINER_CONTIGUOUS:
-      return Layout::Contiguous(n[0], parts[0]);
-    case MPI_COMBINER_VECTOR:
-      return Layout::Strided(n[0], n[1], n[2], parts[0]);
-    case MPI_COMBINER_HVECTOR:
-      return Layout::StridedBytes(n[0], n[1], n[2], parts[0]);
-    case MPI_COMBINER_INDEXED:
-      return Layout::Indexed(ArrayAt(n, 0), ArrayAt(n, 1), parts[0]);
-    case MPI_COMBINER_HINDEXED:
-      return Layout::IndexedBytes(ArrayAt(n, 0), ArrayAt(n, 1), parts[0]);
-    case MPI_COMBINER_INDEXED_BLOCK:
-      return Layout::IndexedBlock(n[1], n.subspan(2), parts[0]);
-    case MPI_COMBINER_HINDEXED_BLOCK:
-      return Layout::IndexedBytes(std::vector<int64_t>(n.size() - 2, n[1]), n.subspan(2), parts[0]);
-    case MPI_COMBINER_SUBARRAY:
-      return Layout::Subarray(
-          ArrayAt(n, 0), ArrayAt(n, 1), ArrayAt(n, 2), parts[0],
-          n.back() == MPI_ORDER_C ? Layout::Order::kRowMajor : Layout::Order::kColumnMajor);
-    case MPI_COMBINER_DARRAY:
-      return DistributedArray(n, parts[0]);
-    case MPI_COMBINER_STRUCT: {
-      std::vector<Layout::Field> fields;
-      for (size_t i = 0; i < parts.size(); ++i) {
-        const int64_t count = ArrayAt(n, 0)[i];
-        if (count == 0 || parts[i].size() == 0) continue;
-        fields.push_back({ArrayAt(n, 1)[i], count, parts[i]});
-      }
-      return Layout::Struct(fields);
-    }
-    default:
-      return Error(ErrorClass::kType, "unknown datatype combiner " + std::to_string(combiner));
-  }
-}
-
 // The host knows the bounds best: it pads structs, and heeds MPI_LB and MPI_UB.
 absl::StatusOr<Layout> WithBoundsOf(MPI_Datatype handle, const absl::StatusOr<Layout>& layout) {
   OSC_RETURN_IF_ERROR(layout.status());
@@ -262,39 +135,89 @@ absl::StatusOr<Layout> WithBoundsOf(MPI_Datatype handle, const absl::StatusOr<La
   return Layout::Resized(*layout, lower_bound, extent);
 }
 
-absl::StatusOr<Datatype> Decode(MPI_Datatype handle) {
-  if (const Datatype* type = PredefinedSlot(handle).type) return *type;
+absl::StatusOr<Datatype> Decode(MPI_Datatype handle, const Contents& contents) {
   const int64_t size = SizeOfType(handle);
   if (size == 0) {
     OSC_ASSIGN_OR_RETURN(const Layout empty, WithBoundsOf(handle, Layout::Bytes(0)));
     return Datatype{empty, empty};
   }
-  const Contents contents(handle);
   if (contents.combiner == MPI_COMBINER_NAMED) return Basic(size, {});
   if (contents.combiner == MPI_COMBINER_F90_INTEGER) return Basic(size, kSigned);
   if (contents.combiner == MPI_COMBINER_F90_REAL) return Basic(size, kReal);
   if (contents.combiner == MPI_COMBINER_F90_COMPLEX) return Basic(size, kComplex);
 
-  std::vector<Layout> data_parts;
-  std::vector<Layout> element_parts;
+  absl::InlinedVector<Layout, 1> data_parts;
+  absl::InlinedVector<Layout, 1> element_parts;
   Operators forbidden = 0;
   bool padded = false;
   for (MPI_Datatype type : contents.types) {
-    OSC_ASSIGN_OR_RETURN(Datatype part, Decode(type));
+    const Datatype* const predefined = PredefinedSlot(type).type;
+    OSC_ASSIGN_OR_RETURN(Datatype part, predefined ? *predefined : Decode(type, Contents(type)));
     forbidden |= part.forbidden;
     padded = padded || part.data.element() != part.elements.element() ||
              part.data.size() != part.elements.size();
     data_parts.push_back(std::move(part.data));
     element_parts.push_back(std::move(part.elements));
   }
-  const auto build = [&](const std::vector<Layout>& parts) {
-    return WithBoundsOf(handle, Construct(contents.combiner, contents.numbers, parts));
+  const auto build = [&](std::span<const Layout> parts) {
+    return WithBoundsOf(handle, contents.Construct(parts));
   };
   OSC_ASSIGN_OR_RETURN(const Layout data, build(data_parts));
   if (!padded) return Datatype{data, data, forbidden};
   OSC_ASSIGN_OR_RETURN(const Layout elements, build(element_parts));
   return Datatype{data, elements, forbidden};
 }
+
+// The last few simple types that a thread has decoded, by how they were constructed. Libraries such
+// as ARMCI make, use and free the same ones again and again. A repeat also keeps the identity under
+// which its targets have cached it.
+class SimpleTypes {
+ public:
+  static bool Admits(const Contents& contents) {
+    return contents.numbers.size() <= Contents::kFew && contents.types.size() == 1 &&
+           PredefinedSlot(contents.types[0]).type != nullptr;
+  }
+  // Not a thread_local object, which would be gone before exit handlers make their last calls.
+  static SimpleTypes& OfThisThread() {
+    static const pthread_key_t key = [] {
+      pthread_key_t made = {};
+      if (pthread_key_create(&made, [](void* types) { delete static_cast<SimpleTypes*>(types); })) {
+        Die("there is no thread-specific key left");
+      }
+      return made;
+    }();
+    auto* types = static_cast<SimpleTypes*>(pthread_getspecific(key));
+    if (types == nullptr) pthread_setspecific(key, types = new SimpleTypes);
+    return *types;
+  }
+
+  absl::StatusOr<const Datatype*> Find(MPI_Datatype handle, const Contents& contents) {
+    const auto matches = [&](const Entry& entry) {
+      return entry.combiner == contents.combiner && entry.inner == contents.types[0] &&
+             entry.numbers == contents.numbers;
+    };
+    auto entry = std::ranges::find_if(entries_, matches);
+    if (entry == entries_.end()) {
+      OSC_ASSIGN_OR_RETURN(Datatype type, Decode(handle, contents));
+      entry = std::ranges::min_element(entries_, {}, &Entry::used);
+      *entry = {contents.combiner, contents.types[0], contents.numbers, std::move(type)};
+    }
+    entry->used = ++uses_;
+    return &*entry->type;
+  }
+
+ private:
+  struct Entry {
+    int combiner = MPI_COMBINER_NAMED;
+    MPI_Datatype inner = MPI_DATATYPE_NULL;
+    Contents::NumberList numbers;
+    std::optional<Datatype> type;
+    uint64_t used = 0;
+  };
+
+  std::array<Entry, 16> entries_;
+  uint64_t uses_ = 0;
+};
 
 // Handles are reused, so a decoded type is kept as an attribute and dies with it.
 int cache_keyval = MPI_KEYVAL_INVALID;
@@ -313,18 +236,46 @@ int Uncache(MPI_Datatype /*handle*/, int /*keyval*/, void* type, void* /*extra*/
   return MPI_SUCCESS;
 }
 
-absl::StatusOr<const Datatype*> FindOrDecode(MPI_Datatype handle) {
-  if (handle == MPI_DATATYPE_NULL || BitsOf(handle) == 0) {
-    return Error(ErrorClass::kType, "a datatype is null");
-  }
-  if (const Datatype* type = Cached(handle)) return type;
+const Datatype* Cache(MPI_Datatype handle, Datatype decoded) {
   // Setting the attribute twice would delete a value that another thread is using.
   static std::mutex mutex;
   const std::lock_guard lock(mutex);
   if (const Datatype* type = Cached(handle)) return type;
-  OSC_ASSIGN_OR_RETURN(Datatype decoded, Decode(handle));
   auto* const type = new Datatype(std::move(decoded));
   PMPI_Type_set_attr(handle, cache_keyval, type);
+  return type;
+}
+
+// The host's look-up of an attribute costs more than a small transfer.
+struct Recent {
+  MPI_Datatype handle;
+  const Datatype* type;
+  uint64_t freed_before;
+  // Look-ups here that found no attribute.
+  unsigned misses;
+};
+
+[[gnu::noinline]] absl::StatusOr<const Datatype*> FindOrDecode(MPI_Datatype handle,
+                                                               Recent& recent) {
+  if (handle == MPI_DATATYPE_NULL || BitsOf(handle) == 0) {
+    return Error(ErrorClass::kType, "a datatype is null");
+  }
+  const uint64_t freed = types_freed.load(std::memory_order_relaxed);
+  const Datatype* type = Cached(handle);
+  if (type == nullptr) {
+    const Contents contents(handle);
+    if (SimpleTypes::Admits(contents)) {
+      OSC_ASSIGN_OR_RETURN(type, SimpleTypes::OfThisThread().Find(handle, contents));
+      // An attribute costs as much as many look-ups, so only a type that may be lasting gets one.
+      constexpr unsigned kMissesPerAttribute = 32;
+      if (++recent.misses % kMissesPerAttribute != 0) return type;
+      type = Cache(handle, *type);
+    } else {
+      OSC_ASSIGN_OR_RETURN(Datatype decoded, Decode(handle, contents));
+      type = Cache(handle, std::move(decoded));
+    }
+  }
+  recent = {handle, type, freed, recent.misses};
   return type;
 }
 
@@ -339,21 +290,14 @@ void LoadPredefinedTypes() {
 }
 
 absl::StatusOr<const Datatype*> FindDerivedDatatype(MPI_Datatype handle) {
-  // The host's look-up of an attribute costs more than a small transfer.
-  struct Recent {
-    MPI_Datatype handle;
-    const Datatype* type;
-    uint64_t freed_before;
-  };
-  constexpr int kRecentBits = 4;
+  constexpr int kRecentBits = 6;
   thread_local constinit std::array<Recent, size_t{1} << kRecentBits> recents = {};
-  Recent& recent = recents[HashOf(handle, kRecentBits)];
-  const uint64_t freed = types_freed.load(std::memory_order_relaxed);
-  if (recent.type == nullptr || recent.handle != handle || recent.freed_before != freed) {
-    OSC_ASSIGN_OR_RETURN(const Datatype* type, FindOrDecode(handle));
-    recent = {handle, type, freed};
+  Recent& recent = recents[BitsOf(handle) * kGoldenRatio >> (64 - kRecentBits)];
+  if (recent.type != nullptr && recent.handle == handle &&
+      recent.freed_before == types_freed.load(std::memory_order_relaxed)) [[likely]] {
+    return recent.type;
   }
-  return recent.type;
+  return FindOrDecode(handle, recent);
 }
 
 }  // namespace osc::mpi

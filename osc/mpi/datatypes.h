@@ -30,37 +30,38 @@ struct Datatype {
   Operators forbidden = 0;
 };
 
-struct PredefinedType {
+struct alignas(32) PredefinedType {
   uintptr_t handle = 0;
   const Datatype* type = nullptr;
-  // Zero if the type has padding, so that a run of it is not plain bytes.
-  uint32_t dense_size = 0;
+  uint32_t size = 0;
   ElementType element = ElementType::kByte;
-  // Whether the type is exactly one element, on which osc allows the same operators as MPI.
+  // Whether the type is one element without padding, and osc allows the same operators as MPI.
   bool plain = false;
 };
 
-// A hash table that never changes once a window exists, so that reading it takes no lock.
-inline constexpr int kPredefinedTypeBits = 9;
-extern std::array<PredefinedType, size_t{1} << kPredefinedTypeBits> predefined_types;
+// A hash table without collisions. It never changes once a window exists, so reading takes no lock.
+struct PredefinedTypes {
+  static constexpr int kBits = 10;
+
+  PredefinedType& SlotOf(uintptr_t handle) { return slots[handle * multiplier >> (64 - kBits)]; }
+
+  std::array<PredefinedType, size_t{1} << kBits> slots = {};
+  uint64_t multiplier = 0;
+};
+[[gnu::visibility("hidden")]] extern PredefinedTypes predefined_types;
 void LoadPredefinedTypes();
 
-inline size_t HashOf(MPI_Datatype handle, int bits) {
-  return BitsOf(handle) * uint64_t{0x9e3779b97f4a7c15} >> (64 - bits);
-}
+inline constexpr PredefinedType kNotPredefined;
 
 // An empty slot unless `handle` is predefined.
-inline PredefinedType& PredefinedSlot(MPI_Datatype handle) {
-  const uintptr_t bits = BitsOf(handle);
-  size_t index = HashOf(handle, kPredefinedTypeBits);
-  while (predefined_types[index].handle != bits && predefined_types[index].handle != 0)
-    [[unlikely]] { index = (index + 1) % predefined_types.size(); }
-  return predefined_types[index];
+inline const PredefinedType& PredefinedSlot(MPI_Datatype handle) {
+  const PredefinedType& slot = predefined_types.SlotOf(BitsOf(handle));
+  return slot.handle == BitsOf(handle) ? slot : kNotPredefined;
 }
 
 absl::StatusOr<const Datatype*> FindDerivedDatatype(MPI_Datatype handle);
 
-// Valid until the program frees the type.
+// Valid until the program frees the type, or this thread has looked up several others.
 inline absl::StatusOr<const Datatype*> FindDatatype(MPI_Datatype handle) {
   if (const Datatype* type = PredefinedSlot(handle).type) return type;
   return FindDerivedDatatype(handle);

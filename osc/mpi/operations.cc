@@ -1,9 +1,10 @@
-// Put, get and the accumulate calls. Runs of one predefined type take osc's inline forms.
+// Put, get and the accumulate calls. plain_runs.h has the short way for the simplest.
 #include <optional>
 #include <string>
 #include <utility>
 
 #include "osc/mpi/datatypes.h"
+#include "osc/mpi/plain_runs.h"
 #include "osc/mpi/requests.h"
 #include "osc/mpi/window.h"
 
@@ -25,39 +26,6 @@ struct At {
   MPI_Datatype type;
 };
 
-constexpr auto kUnknownOp = static_cast<Op>(kOpCount);
-
-[[gnu::always_inline]] inline Op OpOf(MPI_Op op) {
-  if (op == MPI_SUM) return Op::kSum;
-  if (op == MPI_REPLACE) return Op::kReplace;
-  if (op == MPI_NO_OP) return Op::kNoOp;
-  if (op == MPI_PROD) return Op::kProduct;
-  if (op == MPI_MIN) return Op::kMin;
-  if (op == MPI_MAX) return Op::kMax;
-  if (op == MPI_LAND) return Op::kLogicalAnd;
-  if (op == MPI_LOR) return Op::kLogicalOr;
-  if (op == MPI_LXOR) return Op::kLogicalXor;
-  if (op == MPI_BAND) return Op::kBitAnd;
-  if (op == MPI_BOR) return Op::kBitOr;
-  if (op == MPI_BXOR) return Op::kBitXor;
-  if (op == MPI_MINLOC) return Op::kMinLoc;
-  if (op == MPI_MAXLOC) return Op::kMaxLoc;
-  return kUnknownOp;
-}
-
-// The size of a transfer whose sides are the same run of plain bytes, or else zero.
-[[gnu::always_inline]] inline size_t DenseSize(int64_t count, MPI_Datatype type, const At& at) {
-  constexpr uint64_t kSafeToMultiply = uint64_t{1} << 48;
-  const auto elements = static_cast<uint64_t>(count);
-  if (type != at.type || count != at.count || elements >= kSafeToMultiply) return 0;
-  return elements * PredefinedSlot(type).dense_size;
-}
-
-template <typename Address>
-bool IsSameRun(const Side<Address>& side, const At& at) {
-  return side.count == at.count && at.count > 0 && side.type == at.type;
-}
-
 // The target's type, which is most often the local side's too.
 absl::StatusOr<const Datatype*> TargetType(const At& at, MPI_Datatype handle,
                                            const Datatype* local) {
@@ -65,16 +33,14 @@ absl::StatusOr<const Datatype*> TargetType(const At& at, MPI_Datatype handle,
   return FindDatatype(at.type);
 }
 
-[[gnu::noinline]] absl::Status PutLayouts(Window& window, const From& from, const At& at,
-                                          Request* request) {
+absl::Status PutLayouts(Window& window, const From& from, const At& at, Request* request) {
   OSC_ASSIGN_OR_RETURN(const Datatype* local, FindDatatype(from.type));
   OSC_ASSIGN_OR_RETURN(const Datatype* remote, TargetType(at, from.type, local));
   return window.core.Put({from.address, from.count, local->data},
                          {RankOf(at.rank), at.displacement, at.count, remote->data}, request);
 }
 
-[[gnu::noinline]] absl::Status GetLayouts(Window& window, const Into& into, const At& at,
-                                          Request* request) {
+absl::Status GetLayouts(Window& window, const Into& into, const At& at, Request* request) {
   OSC_ASSIGN_OR_RETURN(const Datatype* local, FindDatatype(into.type));
   OSC_ASSIGN_OR_RETURN(const Datatype* remote, TargetType(at, into.type, local));
   return window.core.Get({into.address, into.count, local->data},
@@ -82,8 +48,8 @@ absl::StatusOr<const Datatype*> TargetType(const At& at, MPI_Datatype handle,
 }
 
 // `into` is null unless the call fetches.
-[[gnu::noinline]] absl::Status AccumulateLayouts(Window& window, const From& from, const Into* into,
-                                                 const At& at, Op op, Request* request) {
+absl::Status AccumulateLayouts(Window& window, const From& from, const Into* into, const At& at,
+                               Op op, Request* request) {
   if (op == kUnknownOp) return Error(ErrorClass::kOp, "accumulates take predefined operators only");
   OSC_ASSIGN_OR_RETURN(const Datatype* remote, FindDatatype(at.type));
   if ((remote->forbidden & Only(op)) != 0) {
@@ -101,96 +67,142 @@ absl::StatusOr<const Datatype*> TargetType(const At& at, MPI_Datatype handle,
                                    op, request);
 }
 
-// Each of these is one operation, which `Issue` starts. The inline forms cannot take a request. The
-// copies keep the arguments out of memory on the way to them.
-struct Put {
-  [[gnu::always_inline]] absl::Status Issue(Window& window, Request* request) const {
-    const size_t size = request == nullptr ? DenseSize(from.count, from.type, at) : 0;
-    if (size == 0) return PutLayouts(window, From(from), At(at), request);
-    return window.core.PutBytes(from.address, size, RankOf(at.rank), at.displacement);
-  }
-
-  From from;
-  At at;
-  Served kind = Served::kPuts;
-};
-
-struct Get {
-  [[gnu::always_inline]] absl::Status Issue(Window& window, Request* request) const {
-    const size_t size = request == nullptr ? DenseSize(into.count, into.type, at) : 0;
-    if (size == 0) return GetLayouts(window, Into(into), At(at), request);
-    return window.core.GetBytes(into.address, size, RankOf(at.rank), at.displacement);
-  }
-
-  Into into;
-  At at;
-  Served kind = Served::kGets;
-};
-
-struct Accumulate {
-  [[gnu::always_inline]] absl::Status Issue(Window& window, Request* request) const {
-    if (request == nullptr && op != kUnknownOp && IsSameRun(from, at)) {
-      if (const PredefinedType& type = PredefinedSlot(at.type); type.plain) {
-        if (at.count != 1) {
-          return window.core.AccumulateElements(from.address, static_cast<size_t>(at.count),
-                                                type.element, RankOf(at.rank), at.displacement, op);
-        }
-        return window.core.AccumulateOne(from.address, type.element, RankOf(at.rank),
-                                         at.displacement, op);
-      }
-    }
-    return AccumulateLayouts(window, From(from), nullptr, At(at), op, request);
-  }
-
-  From from;
-  At at;
-  Op op;
-  Served kind = Served::kAccumulates;
-};
-
-struct GetAccumulate {
-  [[gnu::always_inline]] absl::Status Issue(Window& window, Request* request) const {
-    if (request == nullptr && op != kUnknownOp && IsSameRun(into, at) &&
-        (op == Op::kNoOp || IsSameRun(from, at))) {
-      if (const PredefinedType& type = PredefinedSlot(at.type); type.plain) {
-        if (at.count != 1) {
-          return window.core.GetAccumulateElements(from.address, into.address,
-                                                   static_cast<size_t>(at.count), type.element,
-                                                   RankOf(at.rank), at.displacement, op);
-        }
-        return window.core.FetchAndOp(from.address, into.address, type.element, RankOf(at.rank),
-                                      at.displacement, op);
-      }
-    }
-    const Into result = into;
-    return AccumulateLayouts(window, From(from), &result, At(at), op, request);
-  }
-
-  From from;
-  Into into;
-  At at;
-  Op op;
-  Served kind = Served::kAccumulates;
-};
-
-template <typename Operation>
-[[gnu::always_inline]] inline int Run(MPI_Win win, const Operation& operation) {
-  return Serve(
-      win, operation.kind, [&](Window & window) __attribute__((always_inline)) {
-        return operation.Issue(window, nullptr);
-      });
-}
-
-template <typename Operation>
-int Run(MPI_Win win, const Operation& operation, MPI_Request* request) {
-  return Serve(win, operation.kind, [&](Window& window) {
-    if (request == nullptr) return Error(ErrorClass::kArg, "there is nowhere to store the request");
+// Counts and runs `issue`, which takes the window and where to start a request. `request` is empty
+// unless the call takes one.
+template <typename Issue>
+[[gnu::always_inline]] inline int Run(MPI_Win win, Served kind, std::optional<MPI_Request*> request,
+                                      Issue issue) {
+  return Serve(win, kind, [&](Window& window) {
+    if (!request) return issue(window, nullptr);
+    if (*request == nullptr)
+      return Error(ErrorClass::kArg, "there is nowhere to store the request");
     Request started;
-    absl::Status status = operation.Issue(
-        window, window.core.CompletesAtOnce(operation.at.rank) ? nullptr : &started);
-    *request = status.ok() ? HostRequestFor(std::move(started), win) : MPI_REQUEST_NULL;
+    absl::Status status = issue(window, &started);
+    **request = status.ok() ? HostRequestFor(std::move(started), win) : MPI_REQUEST_NULL;
     return status;
   });
+}
+
+// These take the arguments of MPI's call as they are, so that it can jump to them. A request-based
+// call adds its request.
+template <typename Count, typename... MaybeRequest>
+[[gnu::noinline]] int PutAny(const void* origin, Count count, MPI_Datatype type, int rank,
+                             MPI_Aint at, Count target_count, MPI_Datatype target_type, MPI_Win win,
+                             MaybeRequest... request) {
+  return Run(win, Served::kPuts, {request...}, [&](Window& window, Request* started) {
+    return PutLayouts(window, {origin, count, type}, {rank, at, target_count, target_type},
+                      started);
+  });
+}
+
+template <typename Count, typename... MaybeRequest>
+[[gnu::noinline]] int GetAny(void* result, Count count, MPI_Datatype type, int rank, MPI_Aint at,
+                             Count target_count, MPI_Datatype target_type, MPI_Win win,
+                             MaybeRequest... request) {
+  return Run(win, Served::kGets, {request...}, [&](Window& window, Request* started) {
+    return GetLayouts(window, {result, count, type}, {rank, at, target_count, target_type},
+                      started);
+  });
+}
+
+template <typename Count, typename... MaybeRequest>
+[[gnu::noinline]] int AccumulateAny(const void* origin, Count count, MPI_Datatype type, int rank,
+                                    MPI_Aint at, Count target_count, MPI_Datatype target_type,
+                                    MPI_Op op, MPI_Win win, MaybeRequest... request) {
+  return Run(win, Served::kAccumulates, {request...}, [&](Window& window, Request* started) {
+    return AccumulateLayouts(window, {origin, count, type}, nullptr,
+                             {rank, at, target_count, target_type}, OpOf(op), started);
+  });
+}
+
+template <typename Count, typename... MaybeRequest>
+[[gnu::noinline]] int GetAccumulateAny(const void* origin, Count count, MPI_Datatype type,
+                                       void* result, Count result_count, MPI_Datatype result_type,
+                                       int rank, MPI_Aint at, Count target_count,
+                                       MPI_Datatype target_type, MPI_Op op, MPI_Win win,
+                                       MaybeRequest... request) {
+  return Run(win, Served::kAccumulates, {request...}, [&](Window& window, Request* started) {
+    const Into into = {result, result_count, result_type};
+    return AccumulateLayouts(window, {origin, count, type}, &into,
+                             {rank, at, target_count, target_type}, OpOf(op), started);
+  });
+}
+
+[[gnu::noinline]] int FetchAndOpAny(const void* origin, void* result, MPI_Datatype type, int rank,
+                                    MPI_Aint at, MPI_Op op, MPI_Win win) {
+  return Serve(win, Served::kAtomics, [&](Window& window) {
+    const Into into = {result, 1, type};
+    return AccumulateLayouts(window, {origin, 1, type}, &into, {rank, at, 1, type}, OpOf(op),
+                             nullptr);
+  });
+}
+
+// Whether a request-based call can be the plain one, followed by a request that is complete.
+[[gnu::always_inline]] inline bool CompletesAtOnce(MPI_Win win, int rank,
+                                                   const MPI_Request* request) {
+  const Window* const window = FindWindow(win);
+  return window != nullptr && request != nullptr && window->core.CompletesAtOnce(rank);
+}
+
+[[gnu::always_inline]] inline int WithCompleteRequest(int code, MPI_Request* request) {
+  *request = code == MPI_SUCCESS ? CompleteRequest() : MPI_REQUEST_NULL;
+  return code;
+}
+
+template <typename Count>
+[[gnu::always_inline]] inline int Put(const void* origin, Count count, MPI_Datatype type, int rank,
+                                      MPI_Aint at, Count target_count, MPI_Datatype target_type,
+                                      MPI_Win win) {
+  if (Window* window = nullptr; count == target_count && type == target_type) [[likely]] {
+    if (const PredefinedType* plain = PlainType(win, count, type, rank, window)) [[likely]] {
+      return PutRun(origin, static_cast<size_t>(count) * plain->size, *window, rank, at);
+    }
+  }
+  return PutAny(origin, count, type, rank, at, target_count, target_type, win);
+}
+
+template <typename Count>
+[[gnu::always_inline]] inline int Get(void* result, Count count, MPI_Datatype type, int rank,
+                                      MPI_Aint at, Count target_count, MPI_Datatype target_type,
+                                      MPI_Win win) {
+  if (Window* window = nullptr; count == target_count && type == target_type) [[likely]] {
+    if (const PredefinedType* plain = PlainType(win, count, type, rank, window)) [[likely]] {
+      return GetRun(result, static_cast<size_t>(count) * plain->size, *window, rank, at);
+    }
+  }
+  return GetAny(result, count, type, rank, at, target_count, target_type, win);
+}
+
+template <typename Count>
+[[gnu::always_inline]] inline int Accumulate(const void* origin, Count count, MPI_Datatype type,
+                                             int rank, MPI_Aint at, Count target_count,
+                                             MPI_Datatype target_type, MPI_Op op, MPI_Win win) {
+  if (Window* window = nullptr; count == target_count && type == target_type) [[likely]] {
+    const PredefinedType* plain = PlainType(win, count, type, rank, window);
+    if (const Op known = OpOf(op); plain != nullptr && known != kUnknownOp) [[likely]] {
+      return UpdateRun<false>(origin, nullptr, *window, {plain->element, known, rank}, at, count);
+    }
+  }
+  return AccumulateAny(origin, count, type, rank, at, target_count, target_type, op, win);
+}
+
+template <typename Count>
+[[gnu::always_inline]] inline int GetAccumulate(const void* origin, Count count, MPI_Datatype type,
+                                                void* result, Count result_count,
+                                                MPI_Datatype result_type, int rank, MPI_Aint at,
+                                                Count target_count, MPI_Datatype target_type,
+                                                MPI_Op op, MPI_Win win) {
+  if (result_count == target_count && result_type == target_type &&
+      (op == MPI_NO_OP || (count == target_count && type == target_type))) [[likely]] {
+    Window* window = nullptr;
+    const PredefinedType* plain = PlainType(win, target_count, target_type, rank, window);
+    if (const Op known = OpOf(op); plain != nullptr && known != kUnknownOp) [[likely]] {
+      return UpdateRun<true>(origin, result, *window, {plain->element, known, rank}, at,
+                             target_count);
+    }
+  }
+  return GetAccumulateAny(origin, count, type, result, result_count, result_type, rank, at,
+                          target_count, target_type, op, win);
 }
 
 // For the types that are not in the table, such as those of MPI_Type_create_f90_integer.
@@ -214,59 +226,61 @@ namespace mpi = osc::mpi;
 #define OSC_CALLS_WITH_COUNTS(suffix, Count)                                                       \
   int PMPI_Put##suffix(const void* origin, Count count, MPI_Datatype type, int rank, MPI_Aint at,  \
                        Count target_count, MPI_Datatype target_type, MPI_Win win) {                \
-    return mpi::Run(win, mpi::Put{{origin, count, type}, {rank, at, target_count, target_type}});  \
+    return mpi::Put(origin, count, type, rank, at, target_count, target_type, win);                \
   }                                                                                                \
   int PMPI_Rput##suffix(const void* origin, Count count, MPI_Datatype type, int rank, MPI_Aint at, \
                         Count target_count, MPI_Datatype target_type, MPI_Win win,                 \
                         MPI_Request* request) {                                                    \
-    return mpi::Run(win, mpi::Put{{origin, count, type}, {rank, at, target_count, target_type}},   \
-                    request);                                                                      \
+    if (!mpi::CompletesAtOnce(win, rank, request))                                                 \
+      return mpi::PutAny(origin, count, type, rank, at, target_count, target_type, win, request);  \
+    return mpi::WithCompleteRequest(                                                               \
+        mpi::Put(origin, count, type, rank, at, target_count, target_type, win), request);         \
   }                                                                                                \
   int PMPI_Get##suffix(void* result, Count count, MPI_Datatype type, int rank, MPI_Aint at,        \
                        Count target_count, MPI_Datatype target_type, MPI_Win win) {                \
-    return mpi::Run(win, mpi::Get{{result, count, type}, {rank, at, target_count, target_type}});  \
+    return mpi::Get(result, count, type, rank, at, target_count, target_type, win);                \
   }                                                                                                \
   int PMPI_Rget##suffix(void* result, Count count, MPI_Datatype type, int rank, MPI_Aint at,       \
                         Count target_count, MPI_Datatype target_type, MPI_Win win,                 \
                         MPI_Request* request) {                                                    \
-    return mpi::Run(win, mpi::Get{{result, count, type}, {rank, at, target_count, target_type}},   \
-                    request);                                                                      \
+    if (!mpi::CompletesAtOnce(win, rank, request))                                                 \
+      return mpi::GetAny(result, count, type, rank, at, target_count, target_type, win, request);  \
+    return mpi::WithCompleteRequest(                                                               \
+        mpi::Get(result, count, type, rank, at, target_count, target_type, win), request);         \
   }                                                                                                \
   int PMPI_Accumulate##suffix(const void* origin, Count count, MPI_Datatype type, int rank,        \
                               MPI_Aint at, Count target_count, MPI_Datatype target_type,           \
                               MPI_Op op, MPI_Win win) {                                            \
-    return mpi::Run(                                                                               \
-        win, mpi::Accumulate{                                                                      \
-                 {origin, count, type}, {rank, at, target_count, target_type}, mpi::OpOf(op)});    \
+    return mpi::Accumulate(origin, count, type, rank, at, target_count, target_type, op, win);     \
   }                                                                                                \
   int PMPI_Raccumulate##suffix(const void* origin, Count count, MPI_Datatype type, int rank,       \
                                MPI_Aint at, Count target_count, MPI_Datatype target_type,          \
                                MPI_Op op, MPI_Win win, MPI_Request* request) {                     \
-    return mpi::Run(                                                                               \
-        win,                                                                                       \
-        mpi::Accumulate{                                                                           \
-            {origin, count, type}, {rank, at, target_count, target_type}, mpi::OpOf(op)},          \
+    if (!mpi::CompletesAtOnce(win, rank, request))                                                 \
+      return mpi::AccumulateAny(origin, count, type, rank, at, target_count, target_type, op, win, \
+                                request);                                                          \
+    return mpi::WithCompleteRequest(                                                               \
+        mpi::Accumulate(origin, count, type, rank, at, target_count, target_type, op, win),        \
         request);                                                                                  \
   }                                                                                                \
   int PMPI_Get_accumulate##suffix(const void* origin, Count count, MPI_Datatype type,              \
                                   void* result, Count result_count, MPI_Datatype result_type,      \
                                   int rank, MPI_Aint at, Count target_count,                       \
                                   MPI_Datatype target_type, MPI_Op op, MPI_Win win) {              \
-    return mpi::Run(win, mpi::GetAccumulate{{origin, count, type},                                 \
-                                            {result, result_count, result_type},                   \
-                                            {rank, at, target_count, target_type},                 \
-                                            mpi::OpOf(op)});                                       \
+    return mpi::GetAccumulate(origin, count, type, result, result_count, result_type, rank, at,    \
+                              target_count, target_type, op, win);                                 \
   }                                                                                                \
   int PMPI_Rget_accumulate##suffix(                                                                \
       const void* origin, Count count, MPI_Datatype type, void* result, Count result_count,        \
       MPI_Datatype result_type, int rank, MPI_Aint at, Count target_count,                         \
       MPI_Datatype target_type, MPI_Op op, MPI_Win win, MPI_Request* request) {                    \
-    return mpi::Run(win,                                                                           \
-                    mpi::GetAccumulate{{origin, count, type},                                      \
-                                       {result, result_count, result_type},                        \
-                                       {rank, at, target_count, target_type},                      \
-                                       mpi::OpOf(op)},                                             \
-                    request);                                                                      \
+    if (!mpi::CompletesAtOnce(win, rank, request))                                                 \
+      return mpi::GetAccumulateAny(origin, count, type, result, result_count, result_type, rank,   \
+                                   at, target_count, target_type, op, win, request);               \
+    return mpi::WithCompleteRequest(                                                               \
+        mpi::GetAccumulate(origin, count, type, result, result_count, result_type, rank, at,       \
+                           target_count, target_type, op, win),                                    \
+        request);                                                                                  \
   }                                                                                                \
   OSC_ALSO_AS_MPI(Put##suffix);                                                                    \
   OSC_ALSO_AS_MPI(Rput##suffix);                                                                   \
@@ -284,11 +298,13 @@ OSC_CALLS_WITH_COUNTS(_c, MPI_Count);
 
 int PMPI_Fetch_and_op(const void* origin, void* result, MPI_Datatype type, int rank, MPI_Aint at,
                       MPI_Op op, MPI_Win win) {
-  return mpi::Run(win, mpi::GetAccumulate{{origin, 1, type},
-                                          {result, 1, type},
-                                          {rank, at, 1, type},
-                                          mpi::OpOf(op),
-                                          mpi::Served::kAtomics});
+  mpi::Window* window = nullptr;
+  const mpi::PredefinedType* plain = mpi::PlainType(win, 1, type, rank, window);
+  if (const osc::Op known = mpi::OpOf(op); plain != nullptr && known != mpi::kUnknownOp)
+      [[likely]] {
+    return mpi::UpdateRun<true>(origin, result, *window, {plain->element, known, rank}, at, 1);
+  }
+  return mpi::FetchAndOpAny(origin, result, type, rank, at, op, win);
 }
 OSC_ALSO_AS_MPI(Fetch_and_op);
 

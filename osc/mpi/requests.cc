@@ -4,6 +4,7 @@
 
 #include <sched.h>
 
+#include <algorithm>
 #include <atomic>
 #include <mutex>
 #include <span>
@@ -49,6 +50,76 @@ void Add(MPI_Request handle, Operation operation) {
   const std::lock_guard lock(table_mutex);
   table.emplace(handle, std::move(operation));
   table_size.store(table.size(), std::memory_order_relaxed);
+}
+
+// Places in the table, with their generalized requests, which the host still takes for unfinished.
+// Making and completing one costs more than queuing the operation.
+constexpr size_t kMaxSpares = 1024;
+auto& spares = *new std::vector<Table::node_type>;
+bool keeps_spares = true;
+
+bool KeepAsSpare(MPI_Request handle) {
+  const std::lock_guard lock(table_mutex);
+  if (!keeps_spares || spares.size() == kMaxSpares) return false;
+  spares.push_back(table.extract(handle));
+  table_size.store(table.size(), std::memory_order_relaxed);
+  return true;
+}
+
+// MPI_REQUEST_NULL if there is none.
+MPI_Request AddToSpare(Operation& operation) {
+  const std::lock_guard lock(table_mutex);
+  if (spares.empty()) return MPI_REQUEST_NULL;
+  const MPI_Request handle = spares.back().key();
+  spares.back().mapped() = std::move(operation);
+  table.insert(std::move(spares.back()));
+  spares.pop_back();
+  table_size.store(table.size(), std::memory_order_relaxed);
+  return handle;
+}
+
+// Set once it is known that the host gives out one constant for every send to MPI_PROC_NULL.
+std::atomic<uintptr_t> constant_request = 0;
+
+bool IsConstant(MPI_Request handle) {
+  return BitsOf(handle) == constant_request.load(std::memory_order_relaxed) && BitsOf(handle) != 0;
+}
+
+[[gnu::noinline]] MPI_Request SendToNobody() {
+  const auto send = [] {
+    MPI_Request handle = MPI_REQUEST_NULL;
+    PMPI_Isend(nullptr, 0, MPI_BYTE, MPI_PROC_NULL, 0, MPI_COMM_SELF, &handle);
+    return handle;
+  };
+  const MPI_Request handle = send();
+  // Earlier MPICHs count the references to theirs.
+#if defined(OPEN_MPI) || (defined(MPICH_NUMVERSION) && MPICH_NUMVERSION >= 40000000)
+  if (static std::atomic_flag probed; !probed.test_and_set()) {
+    MPI_Request second = send();
+    if (second == handle) constant_request = BitsOf(handle);
+    OSC_HOST_CALL(PMPI_Request_free)(&second);
+  }
+#endif
+  return handle;
+}
+
+// Waits for the requests that are osc's, and retires those that succeed without the host, which
+// gives a null request the status that theirs would have. Returns whether any request is left.
+bool RetireOurs(std::span<MPI_Request> handles) {
+  bool left = false;
+  for (MPI_Request& handle : handles) {
+    Operation* const operation = NonePending() ? nullptr : Find(handle);
+    if (operation != nullptr && operation->error.ok()) {
+      operation->error = operation->request.Wait();
+      if (operation->error.ok() && KeepAsSpare(handle)) {
+        handle = MPI_REQUEST_NULL;
+      } else if (!operation->error.ok()) {
+        PMPI_Grequest_complete(handle);
+      }
+    }
+    left = left || handle != MPI_REQUEST_NULL;
+  }
+  return left;
 }
 
 enum class Patience : uint8_t { kTest, kWait };
@@ -149,16 +220,28 @@ bool PollUntil(Batch& batch, Test test) {
 
 }  // namespace
 
+MPI_Request CompleteRequest() {
+  const uintptr_t constant = constant_request.load(std::memory_order_relaxed);
+  return constant != 0 ? HandleOf<MPI_Request>(constant) : SendToNobody();
+}
+
 MPI_Request HostRequestFor(Request request, MPI_Win window) {
-  if (!request.pending()) {
-    // The cheapest way to a request that is complete.
-    MPI_Request complete = MPI_REQUEST_NULL;
-    PMPI_Isend(nullptr, 0, MPI_BYTE, MPI_PROC_NULL, 0, MPI_COMM_SELF, &complete);
-    return complete;
-  }
-  MPI_Request handle = StartGeneralizedRequest();
-  Add(handle, {std::move(request), window, absl::OkStatus()});
+  if (!request.pending()) return CompleteRequest();
+  Operation operation = {std::move(request), window, absl::OkStatus()};
+  if (const MPI_Request spare = AddToSpare(operation); spare != MPI_REQUEST_NULL) return spare;
+  const MPI_Request handle = StartGeneralizedRequest();
+  Add(handle, std::move(operation));
   return handle;
+}
+
+void FreeSpareRequests() {
+  const std::lock_guard lock(table_mutex);
+  keeps_spares = false;
+  for (Table::node_type& spare : spares) {
+    PMPI_Grequest_complete(spare.key());
+    OSC_HOST_CALL(PMPI_Request_free)(&spare.key());
+  }
+  spares.clear();
 }
 
 }  // namespace osc::mpi
@@ -167,12 +250,21 @@ using osc::mpi::Batch;
 using osc::mpi::NonePending;
 using osc::mpi::Patience;
 
-int PMPI_Wait(MPI_Request* request, MPI_Status* status) {
+[[gnu::noinline]] static int WaitForOne(MPI_Request* request, MPI_Status* status) {
   const auto host = OSC_HOST_CALL(PMPI_Wait);
-  if (NonePending()) return host(request, status);
+  if (NonePending() || request == nullptr) return host(request, status);
+  if (!osc::mpi::RetireOurs({request, 1}) && status == MPI_STATUS_IGNORE) return MPI_SUCCESS;
   Batch batch(request, 1);
   batch.Advance(Patience::kWait);
   return batch.Report(host(request, status));
+}
+
+int PMPI_Wait(MPI_Request* request, MPI_Status* status) {
+  if (request == nullptr || status != MPI_STATUS_IGNORE || !osc::mpi::IsConstant(*request)) {
+    return WaitForOne(request, status);
+  }
+  *request = MPI_REQUEST_NULL;
+  return MPI_SUCCESS;
 }
 OSC_ALSO_AS_MPI(Wait);
 
@@ -187,7 +279,14 @@ OSC_ALSO_AS_MPI(Test);
 
 int PMPI_Waitall(int count, MPI_Request* requests, MPI_Status* statuses) {
   const auto host = OSC_HOST_CALL(PMPI_Waitall);
+  if (requests == nullptr || count <= 0) return host(count, requests, statuses);
+  const std::span<MPI_Request> all(requests, static_cast<size_t>(count));
+  if (statuses == MPI_STATUSES_IGNORE && std::ranges::all_of(all, osc::mpi::IsConstant)) {
+    std::ranges::fill(all, MPI_REQUEST_NULL);
+    return MPI_SUCCESS;
+  }
   if (NonePending()) return host(count, requests, statuses);
+  if (!osc::mpi::RetireOurs(all) && statuses == MPI_STATUSES_IGNORE) return MPI_SUCCESS;
   Batch batch(requests, count);
   batch.Advance(Patience::kWait);
   return batch.ReportInStatuses(host(count, requests, statuses), count, nullptr, statuses);

@@ -10,6 +10,12 @@
 
 namespace osc::mpi {
 
+// A request that is complete.
+MPI_Request CompleteRequest();
+
+// Before the host finalizes.
+void FreeSpareRequests();
+
 // An error that the operation meets later goes to the handler of `window`.
 MPI_Request HostRequestFor(Request request, MPI_Win window);
 

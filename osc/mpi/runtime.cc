@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "osc/mpi/host.h"
+#include "osc/mpi/requests.h"
 #include "osc/mpi/statistics.h"
 #include "transport/settings.h"
 
@@ -174,6 +175,7 @@ OSC_ALSO_AS_MPI(Init_thread);
 // program never freed keep it running until exit.
 int PMPI_Finalize() {
   osc::mpi::finalizing = true;
+  osc::mpi::FreeSpareRequests();
   const int code = OSC_HOST_CALL(PMPI_Finalize)();
   osc::World::SetIdleHook(nullptr);
   delete osc::mpi::first_world.exchange(nullptr);

@@ -17,7 +17,7 @@ struct Statistics {
   bool enabled = false;
   std::array<std::atomic<uint64_t>, kServedKinds> counts = {};
 };
-inline constinit Statistics statistics;
+[[gnu::visibility("hidden")]] inline constinit Statistics statistics;
 
 inline void Count(Served kind) {
   if (statistics.enabled) [[unlikely]] {

@@ -90,7 +90,7 @@ int PMPI_Win_test(MPI_Win win, int* done) {
 }
 OSC_ALSO_AS_MPI(Win_test);
 
-int PMPI_Win_lock(int type, int rank, int modes, MPI_Win win) {
+[[gnu::flatten]] int PMPI_Win_lock(int type, int rank, int modes, MPI_Win win) {
   return Synchronize(win, [=](Window& window) {
     if (type != MPI_LOCK_SHARED && type != MPI_LOCK_EXCLUSIVE) [[unlikely]] {
       return Error(osc::ErrorClass::kLockType, "MPI_Win_lock: neither shared nor exclusive");
@@ -107,15 +107,26 @@ int PMPI_Win_lock_all(int modes, MPI_Win win) {
 }
 OSC_ALSO_AS_MPI(Win_lock_all);
 
-#define OSC_CALL_ON_TARGET(name, Method)                                                       \
-  int PMPI_Win_##name(int rank, MPI_Win win) {                                                 \
-    return Synchronize(win, [=](Window& window) { return window.core.Method(RankOf(rank)); }); \
-  }                                                                                            \
+[[gnu::flatten]] int PMPI_Win_unlock(int rank, MPI_Win win) {
+  return Synchronize(win, [=](Window& window) { return window.core.Unlock(RankOf(rank)); });
+}
+OSC_ALSO_AS_MPI(Win_unlock);
+
+// On mapped memory a flush is one fence, which takes less time than a stack frame.
+#define OSC_FLUSH(name, Method)                                                                  \
+  [[gnu::noinline]] static int Method##Any(int rank, MPI_Win win) {                              \
+    return Synchronize(win, [=](Window& window) { return window.core.Method(RankOf(rank)); });   \
+  }                                                                                              \
+  int PMPI_Win_##name(int rank, MPI_Win win) {                                                   \
+    const Window* const window = osc::mpi::FindWindowUncounted(win);                             \
+    if (window == nullptr || !window->core.CompletesAtOnce(rank)) return Method##Any(rank, win); \
+    osc::transport::FullFence();                                                                 \
+    return MPI_SUCCESS;                                                                          \
+  }                                                                                              \
   OSC_ALSO_AS_MPI(Win_##name)
 
-OSC_CALL_ON_TARGET(unlock, Unlock);
-OSC_CALL_ON_TARGET(flush, Flush);
-OSC_CALL_ON_TARGET(flush_local, FlushLocal);
+OSC_FLUSH(flush, Flush);
+OSC_FLUSH(flush_local, FlushLocal);
 
 #define OSC_CALL_ON_WINDOW(name, Method)                                          \
   int PMPI_Win_##name(MPI_Win win) {                                              \

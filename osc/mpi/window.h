@@ -45,12 +45,17 @@ struct Window {
 // Clear of every MPI's MPI_WIN_NULL.
 inline constexpr uintptr_t kFirstWindowHandle = 0x30000000;
 inline constexpr size_t kMaxWindows = size_t{1} << 18;
-extern std::array<std::atomic<Window*>, kMaxWindows> windows;
+[[gnu::visibility("hidden")]] extern std::array<std::atomic<Window*>, kMaxWindows> windows;
 
 // Null unless `handle` is an open window.
 inline Window* FindWindow(MPI_Win handle) {
   const uintptr_t index = BitsOf(handle) - kFirstWindowHandle;
   return index < kMaxWindows ? windows[index].load(std::memory_order_acquire) : nullptr;
+}
+
+// The same for a path that counts nothing, so also null if calls are being counted.
+inline Window* FindWindowUncounted(MPI_Win handle) {
+  return statistics.enabled ? nullptr : FindWindow(handle);
 }
 
 [[gnu::cold]] int RaiseBadWindow();
