@@ -45,7 +45,7 @@ class Mpi:
 
     def nwchem(self) -> str | None:
         """Debian installs one beside each mpiexec, with the same suffix."""
-        return shutil.which(self.mpiexec.with_name("nwchem" + self.mpiexec.suffix))
+        return shutil.which(str(self.mpiexec.with_name("nwchem" + self.mpiexec.suffix)))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -107,7 +107,11 @@ class Hosted:
         if workload.ranks > 2:
             settings.append("mpi_yield_when_idle=1")
         if route == "tcp":
-            settings += ["pml=ob1", "btl=tcp,self", "osc=" + ("pt2pt" if self.mpi.major() < 5 else "rdma")]
+            settings += [
+                "pml=ob1",
+                "btl=tcp,self",
+                "osc=" + ("pt2pt" if self.mpi.major() < 5 else "rdma"),
+            ]
         elif workload.kind == "nwchem" and self.mpi.major() < 5:
             # The default component crashes on compare-and-swap in an allocated window.
             settings.append("osc=sm,pt2pt")

@@ -1,4 +1,4 @@
-"""A launched job, whose ranks sleep until they are told to work. worker/serve.h has the protocol."""
+"""A launched job, whose ranks sleep until told to work. worker/serve.h has the protocol."""
 
 import os
 import re
@@ -86,7 +86,11 @@ class Process:
 
     def crash(self) -> Failure:
         lines = [line.strip() for line in self.output().splitlines() if re.search(r"\w", line)]
-        causes = [line for line in lines if re.search("(?i)worker:|osc:|MPI_ERR|signal:|fatal|assert", line)]
+        causes = [
+            line
+            for line in lines
+            if re.search("(?i)worker:|osc:|MPI_ERR|signal:|fatal|assert", line)
+        ]
         return Failure("crashed", (causes or lines or ["no message"])[0][:200])
 
     def kill(self) -> None:
@@ -97,7 +101,9 @@ class Process:
 
 
 class Job(Process):
-    def __init__(self, launch: Launch, isolated: bool, wrapper: Sequence[str], limit: float) -> None:
+    def __init__(
+        self, launch: Launch, isolated: bool, wrapper: Sequence[str], limit: float
+    ) -> None:
         super().__init__(isolated)
         self._ranks: list[socket.socket] = []
         path = str(self.directory / "socket")

@@ -29,7 +29,9 @@ def _pattern(text: str) -> re.Pattern[str]:
     try:
         return re.compile(text)
     except re.error as error:
-        raise argparse.ArgumentTypeError(f"'{text}' is not a regular expression: {error}") from error
+        raise argparse.ArgumentTypeError(
+            f"'{text}' is not a regular expression: {error}"
+        ) from error
 
 
 def _positive(text: str) -> float:
@@ -41,29 +43,108 @@ def _positive(text: str) -> float:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="osc_bench", description=__doc__)
     add = parser.add_argument
-    add("--version", action="version", version="osc_bench " + os.environ.get("BENCH_VERSION", "unversioned"))
+    add(
+        "--version",
+        action="version",
+        version="osc_bench " + os.environ.get("BENCH_VERSION", "unversioned"),
+    )
     add("--list", action="store_true", help="print the chosen workloads and contenders, and stop")
     add("--workload", type=_pattern, metavar="REGEX", help="only workloads whose name has a match")
-    add("--custom", action="append", default=[], metavar="FIELDS", help="a workload of your own, such as 'call=get count=300'; may be repeated")
-    add("--transport", type=_pattern, default="", metavar="REGEX", help="only these routes: allocated, own, tcp; shm is the first two")
-    add("--contender", type=_pattern, default="", metavar="REGEX", help="only contenders whose name or role has a match")
-    add("--mpi", action="append", default=[], metavar="MPICC", help="also build for the MPI behind this wrapper; may be repeated")
-    add("--no-build", action="store_true", help="for --mpi, use what an earlier run built in the output directory")
-    add("--output", type=_users_path, metavar="DIR", help="write results.json, table.md and SVG plots here")
-    add("--show", type=_users_path, metavar="JSON", help="report an earlier run's results instead of measuring")
+    add(
+        "--custom",
+        action="append",
+        default=[],
+        metavar="FIELDS",
+        help="a workload of your own, such as 'call=get count=300'; may be repeated",
+    )
+    add(
+        "--transport",
+        type=_pattern,
+        default="",
+        metavar="REGEX",
+        help="only these routes: allocated, own, tcp; shm is the first two",
+    )
+    add(
+        "--contender",
+        type=_pattern,
+        default="",
+        metavar="REGEX",
+        help="only contenders whose name or role has a match",
+    )
+    add(
+        "--mpi",
+        action="append",
+        default=[],
+        metavar="MPICC",
+        help="also build for the MPI behind this wrapper; may be repeated",
+    )
+    add(
+        "--no-build",
+        action="store_true",
+        help="for --mpi, use what an earlier run built in the output directory",
+    )
+    add(
+        "--output",
+        type=_users_path,
+        metavar="DIR",
+        help="write results.json, table.md and SVG plots here",
+    )
+    add(
+        "--show",
+        type=_users_path,
+        metavar="JSON",
+        help="report an earlier run's results instead of measuring",
+    )
     add("--brief", action="store_true", help="give only the best peer a column")
-    add("--turns", type=int, choices=range(1, 1000), default=5, metavar="N", help="turns that each contender takes (5)")
+    add(
+        "--turns",
+        type=int,
+        choices=range(1, 1000),
+        default=5,
+        metavar="N",
+        help="turns that each contender takes (5)",
+    )
     add("--turn-ms", type=_positive, default=5, metavar="MS", help="the length of a turn (5)")
-    add("--limit", type=_positive, default=3, metavar="SECONDS", help="a contender that is silent for this long has hung (3)")
-    add("--counts", action="store_true", help="count the origin's instructions, system calls, allocations and messages instead of timing")
-    add("--wrap", type=shlex.split, default=[], metavar="COMMAND", help="run each rank under this, such as a profiler")
-    add("--no-isolation", action="store_true", help="do not give each job namespaces and a loopback of its own")
+    add(
+        "--limit",
+        type=_positive,
+        default=3,
+        metavar="SECONDS",
+        help="a contender that is silent for this long has hung (3)",
+    )
+    add(
+        "--counts",
+        action="store_true",
+        help="count the origin's instructions, system calls, allocations and messages",
+    )
+    add(
+        "--wrap",
+        type=shlex.split,
+        default=[],
+        metavar="COMMAND",
+        help="run each rank under this, such as a profiler",
+    )
+    add(
+        "--no-isolation",
+        action="store_true",
+        help="do not give each job namespaces and a loopback of its own",
+    )
     return parser
 
 
 def _machine() -> str:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     return f"{len(os.sched_getaffinity(0))} CPUs, {model[1] if model else platform.machine()}"
+
+
+def _wants(options: argparse.Namespace, name: str, role: str) -> bool:
+    return bool(options.contender.search(name) or options.contender.search(role))
+
+
+def _wants_route(options: argparse.Namespace, route: str) -> bool:
+    return any(
+        options.transport.search(name) for name in (route, "tcp" if route == "tcp" else "shm")
+    )
 
 
 def _choose_rows(options: argparse.Namespace) -> list[tuple[workloads.Workload, str]]:
@@ -76,7 +157,7 @@ def _choose_rows(options: argparse.Namespace) -> list[tuple[workloads.Workload, 
         (workload, route)
         for workload in chosen
         for route in workload.routes()
-        if options.transport.search(route) or (route != "tcp" and options.transport.search("shm"))
+        if _wants_route(options, route)
     ]
     if not rows:
         raise ValueError("no workload matches on those routes; --list prints them all")
@@ -87,17 +168,21 @@ def _choose_contenders(options: argparse.Namespace) -> list[contenders.Contender
     if options.mpi and not options.output:
         raise ValueError("--mpi needs --output, for the programs that it builds")
     wrappers = [str(_users_path(mpicc)) if "/" in mpicc else mpicc for mpicc in options.mpi]
-    mpis = [contenders.other_mpi(w, options.output / "programs", not options.no_build) for w in wrappers]
+    mpis = [
+        contenders.other_mpi(w, options.output / "programs", not options.no_build) for w in wrappers
+    ]
     everyone = contenders.everyone(ROOT, mpis + contenders.installed_mpis(ROOT))
     unique = {each.name: each for each in everyone}.values()
-    chosen = [c for c in unique if options.contender.search(c.name) or options.contender.search(c.role)]
+    chosen = [each for each in unique if _wants(options, each.name, each.role)]
     if not chosen:
         raise ValueError("no contender matches; there are: " + ", ".join(c.name for c in unique))
     return chosen
 
 
-def _mark_early_flushes(measured: results.Results, row: results.Row, workload: workloads.Workload) -> None:
-    """A peer's flush that takes well under a bare round trip cannot have waited for the target."""
+def _mark_early_flushes(
+    measured: results.Results, row: results.Row, workload: workloads.Workload
+) -> None:
+    """A flush that takes well under a bare round trip cannot have waited for the target."""
     round_trip = row.time("bare")
     if row.route != "tcp" or not round_trip or workload.bytes() > 16384 or workload.computes:
         return
@@ -113,7 +198,9 @@ def _measure(options: argparse.Namespace) -> results.Results | None:
         print("Contenders:", *(f"{each.name} ({each.role})" for each in chosen), sep="\n  ")
         return None
     if not options.no_isolation and not can_isolate():
-        raise ValueError("unshare cannot make namespaces here; --no-isolation runs on the host's network")
+        raise ValueError(
+            "unshare cannot make namespaces here; --no-isolation runs on the host's network"
+        )
     command = shlex.join(["osc_bench", *sys.argv[1:]])
     measured = results.Results(command, _machine(), {each.name: each.role for each in chosen})
     arena = Arena(
@@ -145,13 +232,28 @@ def _measure(options: argparse.Namespace) -> results.Results | None:
     return measured
 
 
+def _show(options: argparse.Namespace) -> results.Results:
+    stored = results.load(options.show)
+    stored.roles = {
+        name: role for name, role in stored.roles.items() if _wants(options, name, role)
+    }
+    stored.rows = [
+        row
+        for row in stored.rows
+        if re.search(options.workload or "", row.workload) and _wants_route(options, row.route)
+    ]
+    for row in stored.rows:
+        row.cells = {name: cell for name, cell in row.cells.items() if name in stored.roles}
+    return stored
+
+
 def main() -> int:
     parser = _parser()
     options = parser.parse_args()
     try:
         if options.output:
             options.output.mkdir(parents=True, exist_ok=True)
-        measured = results.load(options.show) if options.show else _measure(options)
+        measured = _show(options) if options.show else _measure(options)
         if measured is None:
             return 0
         table = report.render(measured, every_peer=not options.brief)

@@ -57,7 +57,9 @@ class Arena:
             job.kill()
         self._jobs.clear()
 
-    def measure(self, workload: Workload, route: str, contenders: list[Contender]) -> dict[str, Cell]:
+    def measure(
+        self, workload: Workload, route: str, contenders: list[Contender]
+    ) -> dict[str, Cell]:
         launches = {each.name: each.launch(route, workload) for each in contenders}
         entries = {name: _Entry(launch, Cell()) for name, launch in launches.items() if launch}
         if workload.kind in ("startup", "nwchem"):
@@ -85,15 +87,20 @@ class Arena:
     def _run_in_turns(self, workload: Workload, route: str, entries: list[_Entry]) -> None:
         settings = self._settings
         limit = settings.limit + workload.bytes() / 20e6
+        # Ranks or threads that share a core only meet if a turn outlasts their time slices.
+        crowded = workload.ranks > 2 or workload.threads > 1
+        turn_seconds = settings.turn_seconds * (8 if crowded else 1)
         for entry in entries:
             with self._recording_failure(entry):
                 if entry.launch not in self._jobs:
                     self._jobs[entry.launch] = self._start(entry.launch)
                 answers = self._jobs[entry.launch].ask("prepare " + workload.spec(route), limit)
                 entry.cell.verdict = answers[0][0]
-                if entry.cell.verdict == "ok":
-                    self._count(entry, workload, limit) if settings.counts else self._calibrate(entry, limit)
-        budget = settings.turns * settings.turn_seconds
+                if entry.cell.verdict == "ok" and settings.counts:
+                    self._count(entry, workload, limit)
+                elif entry.cell.verdict == "ok":
+                    self._calibrate(entry, turn_seconds, limit)
+        budget = settings.turns * turn_seconds
         for turn in range(0 if settings.counts else settings.turns):
             for entry in self._healthy(entries):
                 # Where one iteration outlasts a turn, there are fewer turns.
@@ -112,11 +119,9 @@ class Arena:
         answers = self._jobs[entry.launch].ask(f"time {entry.iterations}", limit)
         return max(float(answer[1]) for answer in answers), time.monotonic() - start
 
-    def _calibrate(self, entry: _Entry, limit: float) -> None:
+    def _calibrate(self, entry: _Entry, turn: float, limit: float) -> None:
         """Warms up, and finds how many iterations fill a turn."""
-        turn = self._settings.turn_seconds
-        if self._time(entry, limit)[0] > 10 * turn:
-            return
+        self._time(entry, limit)
         while True:
             seconds, elapsed = self._time(entry, limit)
             # Pauses and sleeps are not measured, but fill the turn.
@@ -131,6 +136,8 @@ class Arena:
         """What more iterations add, so that the work around the loop cancels."""
         job = self._jobs[entry.launch]
         job.ask("time 32", limit)
+        # Each instruction takes a signal.
+        limit *= 20
         few = 1 if workload.batch > 1 or workload.layout != "none" else 4
         short, long = (job.ask(f"count {n}", limit) for n in (few, 2 * few))
         worker = 1 if workload.kind == "regions" and workload.fresh else 0

@@ -25,10 +25,15 @@ class _Figure:
         self.add("text", x=10, y=20, font_size=14).text = title
 
     def add(self, tag: str, **attributes: str | float) -> ET.Element:
-        texts = {k.replace("_", "-"): v if isinstance(v, str) else f"{v:.5g}" for k, v in attributes.items()}
+        texts = {
+            k.replace("_", "-"): v if isinstance(v, str) else f"{v:.5g}"
+            for k, v in attributes.items()
+        }
         return ET.SubElement(self._root, tag, texts)
 
-    def text(self, x: float, y: float, text: str, anchor: str = "middle", colour: str = "black") -> None:
+    def text(
+        self, x: float, y: float, text: str, anchor: str = "middle", colour: str = "black"
+    ) -> None:
         self.add("text", x=x, y=y, text_anchor=anchor, fill=colour).text = text
 
     def line(self, points: list[tuple[float, float]], colour: str, width: float = 1) -> None:
@@ -64,8 +69,12 @@ def _speedups(results: Results, contender: str) -> _Figure:
             ends = sorted(left + PANEL * _along(each, 0.25, 64) for each in (1, ratio))
             y = top + pitch * names.index(name)
             colour = BLUE if ratio >= 1 else ORANGE
-            figure.add("rect", x=ends[0], y=y + 2, width=ends[1] - ends[0], height=pitch - 4, fill=colour)
-            figure.text(ends[1] + 3, y + 10, f"{ratio:.2f}" if ratio < 10 else f"{ratio:.0f}", "start", GREY)
+            figure.add(
+                "rect", x=ends[0], y=y + 2, width=ends[1] - ends[0], height=pitch - 4, fill=colour
+            )
+            figure.text(
+                ends[1] + 3, y + 10, f"{ratio:.2f}" if ratio < 10 else f"{ratio:.0f}", "start", GREY
+            )
     return figure
 
 
@@ -90,8 +99,18 @@ def _sizes(results: Results, contender: str) -> _Figure:
                 figure.line([(left, y), (left + PANEL, y)], GRID)
                 if column == 0:
                     figure.text(left - 5, y + 4, duration(time), "end")
-            for tick, text in ((8, "8 B"), (1 << 10, "1 KiB"), (1 << 20, "1 MiB"), (1 << 26, "64 MiB")):
-                figure.text(left + PANEL * _along(tick, 8, 1 << 26), bottom + 14, text, "end" if tick > 1 << 20 else "middle")
+            for tick, text in (
+                (8, "8 B"),
+                (1 << 10, "1 KiB"),
+                (1 << 20, "1 MiB"),
+                (1 << 26, "64 MiB"),
+            ):
+                figure.text(
+                    left + PANEL * _along(tick, 8, 1 << 26),
+                    bottom + 14,
+                    text,
+                    "end" if tick > 1 << 20 else "middle",
+                )
             for name, colour in colours.items():
                 points = []
                 for row in results.rows:

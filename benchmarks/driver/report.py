@@ -44,7 +44,7 @@ def _route_table(results: Results, route: str, every_peer: bool) -> str:
     for row in results.rows:
         if row.route == route:
             best = results.best_peer(row)
-            speedup = _ratio(results.speedup(row, ours[0]) if ours else None)
+            speedup = _ratio(results.headline(row))
             rows.append(
                 [row.workload, speedup if row.scored or not speedup else f"({speedup})"]
                 + [_cell(row, name) for name in ours + others]
@@ -57,22 +57,28 @@ def _route_table(results: Results, route: str, every_peer: bool) -> str:
 def _means(results: Results) -> str:
     rows = []
     for name in results.named(*OURS):
-        means = [(results.mean(route, name), len(results.speedups(route, name))) for route in ROUTES]
+        means = [
+            (results.mean(route, name), len(results.speedups(route, name))) for route in ROUTES
+        ]
         rows.append([name] + [f"{mean:.2f}x of {count}" if mean else "" for mean, count in means])
     if not any(any(row[1:]) for row in rows):
         return ""
-    return "### Geometric mean of the speedups over the best peer\n\n" + _table(["Interface", *ROUTES.values()], rows)
+    return "### Geometric mean of the speedups over the best peer\n\n" + _table(
+        ["Interface", *ROUTES.values()], rows
+    )
 
 
 def _losses(results: Results) -> str:
     rows = [
-        [ROUTES[route], workload, _ratio(ratio)]
-        for name in results.named(*OURS)[:1]
-        for route in ROUTES
-        for ratio, workload in results.speedups(route, name)
-        if ratio < LOSS
+        [ROUTES[row.route], row.workload, _ratio(ratio)]
+        for row in sorted(results.rows, key=lambda row: (row.route, results.headline(row) or 0))
+        if row.scored and (ratio := results.headline(row)) and ratio < LOSS
     ]
-    return f"### Speedups below {LOSS}\n\n{_table(['Route', 'Workload', 'Speedup'], rows)}" if rows else ""
+    return (
+        f"### Speedups below {LOSS}\n\n{_table(['Route', 'Workload', 'Speedup'], rows)}"
+        if rows
+        else ""
+    )
 
 
 def _failures(results: Results) -> str:

@@ -53,6 +53,11 @@ class Results:
         best, time = self.best_peer(row), row.time(contender)
         return best[0] / time if best and time else None
 
+    def headline(self, row: Row) -> float | None:
+        """The speedup of the first of osc's contenders that ran the workload."""
+        ran = [name for name in self.named(*OURS) if name in row.cells]
+        return self.speedup(row, ran[0]) if ran else None
+
     def speedups(self, route: str, contender: str) -> list[tuple[float, str]]:
         """Of the scored workloads, worst first."""
         rows = [row for row in self.rows if row.route == route and row.scored]

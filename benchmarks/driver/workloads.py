@@ -7,7 +7,7 @@ from typing import Any
 ROUTES = {"allocated": "shm, allocated", "own": "shm, own memory", "tcp": "TCP"}
 TYPE_SIZES = {"uint8": 1, "int32": 4, "int64": 8, "float": 4, "double": 8, "complex": 16}
 CHOICES = {
-    "kind": "transfer window regions idle startup gups hash_table halo tasks".split(),
+    "kind": "transfer window regions idle startup gups hash_table halo tasks handoff".split(),
     "call": "put get accumulate fetch swap increment".split(),
     "type": list(TYPE_SIZES),
     "op": "sum max xor replace no_op".split(),
@@ -71,7 +71,7 @@ class Workload:
         return self.count * TYPE_SIZES[self.type]
 
     def spec(self, route: str) -> str:
-        """The row as a worker reads it. Open MPI 5 shares allocated memory even when told to use TCP."""
+        """The row for a worker. Open MPI 5 shares allocated memory even when told to use TCP."""
         fields = dataclasses.asdict(self)
         fields["memory"] = self.memory or ("allocate" if route == "allocated" else "create")
         del fields["name"]
@@ -85,10 +85,14 @@ def parse(text: str) -> Workload:
     for word in text.split():
         name, _, value = word.partition("=")
         if name not in defaults or name == "name":
-            raise ValueError(f"there is no field '{name}'; there are: {', '.join(list(defaults)[1:])}")
+            raise ValueError(
+                f"there is no field '{name}'; there are: {', '.join(list(defaults)[1:])}"
+            )
         if name in CHOICES:
             if value not in CHOICES[name]:
-                raise ValueError(f"{name} is '{value}', but must be one of: {' '.join(CHOICES[name])}")
+                raise ValueError(
+                    f"{name} is '{value}', but must be one of: {' '.join(CHOICES[name])}"
+                )
             fields[name] = value
             continue
         least = min(int(defaults[name]), 2)
@@ -114,12 +118,14 @@ def _rules(w: Workload) -> Iterator[tuple[bool, str]]:
     yield w.op == "max" and w.type == "complex", "complex numbers have no maximum"
     yield w.layout == "vector" and w.stride < w.count, "the blocks overlap"
     yield w.layout == "face" and w.count > w.blocks, "the face is thicker than the cube"
-    yield w.sync == "request" and (w.layout != "none" or w.threads > 1), "requests are contiguous, from one thread"
+    yield w.sync == "request" and (
+        w.layout != "none" or w.threads > 1
+    ), "requests are contiguous, from one thread"
     yield w.fresh and w.threads > 1, "threads share one layout"
     yield w.computes and w.contended, "a target that computes is no origin"
     yield w.sync == "pscw" and w.contended, "pscw has one origin"
     plain = single and w.threads == 1 and not w.computes and not w.pause_us and w.call != "fetch"
-    yield w.sync not in PASSIVE and not plain, f"{w.sync} takes one contiguous call that does not fetch"
+    yield w.sync not in PASSIVE and not plain, f"{w.sync} takes one plain put, get or accumulate"
     word = single and (w.count, w.type, w.op, w.sync) == (1, "int64", "sum", "flush")
     yield w.call in ("swap", "increment") and not word, f"{w.call} takes one flushed int64"
     yield w.call == "increment" and not plain, "increment takes one thread and a target that waits"
@@ -196,6 +202,7 @@ def _synchronization() -> Iterator[Workload]:
     yield Workload("sync/lock_get", call="get", sync="lock_shared")
     yield Workload("sync/fence_get", call="get", sync="fence")
     yield Workload("sync/fence_64K", sync="fence", count=8192)
+    yield Workload("sync/handoff", kind="handoff", batch=2)
 
 
 def _windows() -> Iterator[Workload]:

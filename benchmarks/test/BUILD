@@ -26,5 +26,6 @@ osc_cc_binary(
         "no-sanitizer",
     ],
 ) for name in [
+    "counts_test",
     "suite_test",
 ]]

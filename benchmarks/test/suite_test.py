@@ -26,7 +26,9 @@ class SuiteTest(unittest.TestCase):
         return [cell.verdict for row in measured.rows for cell in row.cells.values()]
 
     def test_lost_transfers_are_wrong(self) -> None:
-        chosen = "--workload=^(put/8|get/1K|face/sum|reduce/xor.*|window/4K|program/[gt].*|.*/halo)$"
+        chosen = (
+            "--workload=^(put/8|get/1K|face/sum|reduce/xor.*|window/4K|program/[gt].*|.*/halo)$"
+        )
         self.assertEqual(self.verdicts_of_broken_mpi(chosen), ["wrong"] * 8)
 
     def test_a_crash_costs_one_workload(self) -> None:

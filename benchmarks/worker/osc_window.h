@@ -160,7 +160,7 @@ class Untyped : public WindowBase {
     Must(window_.Post(kOrigins));
     Must(window_.Wait());
   }
-  const UntypedWindow& window() const { return window_; }
+  UntypedWindow& window() { return window_; }
 
  private:
   UntypedWindow window_;

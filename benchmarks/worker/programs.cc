@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <numeric>
+#include <atomic>
 #include <span>
 #include <vector>
 
@@ -354,6 +354,37 @@ class Tasks : public Program<double> {
   int64_t first_ticket_ = 0;
 };
 
+// Two ranks hand a word back and forth. Plain MPI needs a put, a flush, a flag and a flush for
+// each.
+class Handoff : public Program<int64_t> {
+ public:
+  Handoff(const MpiWorld& world, const Spec& spec) : Program(world, spec, 2) {}
+
+  bool Check() override { return right_; }
+
+ private:
+  void Work(int64_t iterations) override {
+    MPI_Win_lock_all(0, win_);
+    for (int64_t step = done_ + 1; step <= done_ + iterations && rank_ < 2; ++step) {
+      if (rank_ == 1) Take(step);
+      for (const MPI_Aint cell : {0, 1}) {
+        MPI_Put(&step, 1, MPI_INT64_T, 1 - world_.rank(), cell, 1, MPI_INT64_T, win_);
+        MPI_Win_flush(1 - world_.rank(), win_);
+      }
+      if (rank_ == 0) Take(step);
+    }
+    MPI_Win_unlock_all(win_);
+  }
+
+  void Take(int64_t step) {
+    while (std::atomic_ref(cells_[1]) != step) world_.Poll();
+    MPI_Win_sync(win_);
+    right_ &= cells_[0] == step;
+  }
+
+  bool right_ = true;
+};
+
 }  // namespace
 
 std::unique_ptr<Measurement> MakeProgram(const MpiWorld& world, const Spec& spec) {
@@ -361,6 +392,7 @@ std::unique_ptr<Measurement> MakeProgram(const MpiWorld& world, const Spec& spec
   if (spec.kind == "hash_table") return std::make_unique<HashTable>(world, spec);
   if (spec.kind == "halo") return std::make_unique<Halo>(world, spec);
   if (spec.kind == "tasks") return std::make_unique<Tasks>(world, spec);
+  if (spec.kind == "handoff") return std::make_unique<Handoff>(world, spec);
   return nullptr;
 }
 

@@ -1,4 +1,4 @@
-// Four whole programs in plain MPI, in which every rank works.
+// The workloads in which every rank works, in plain MPI: four whole programs, and a handoff.
 //
 //   return MakeProgram(world, spec);
 #pragma once
@@ -10,7 +10,7 @@
 
 namespace osc::bench {
 
-// Null unless the kind is gups, hash_table, halo or tasks.
+// Null unless the kind is gups, hash_table, halo, tasks or handoff.
 std::unique_ptr<Measurement> MakeProgram(const MpiWorld& world, const Spec& spec);
 
 }  // namespace osc::bench
