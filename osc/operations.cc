@@ -68,6 +68,17 @@ template <typename Side>
          DenseSize(side) == size;
 }
 
+// Whether `side` and `target` plainly hold the same amount of data, none of it before the target's
+// displacement. If so, fills in their patterns.
+template <typename Side>
+[[gnu::always_inline]] inline bool Match(const Side& side, const Target& target, Pattern& here,
+                                         Pattern& there) {
+  return side.data != nullptr && side.count > 0 && target.count > 0 &&
+         Pattern::TryOf(side.layout.shape(), static_cast<uint64_t>(side.count), here) &&
+         Pattern::TryOf(target.layout.shape(), static_cast<uint64_t>(target.count), there) &&
+         here.size == there.size && there.begin >= 0;
+}
+
 }  // namespace
 
 // One operation: data flows from `source` to the target, from the target to `result`, or both.
@@ -311,6 +322,12 @@ absl::Status UntypedWindow::Put(const Origin& origin, const Target& target, Requ
              request)) {
     return absl::OkStatus();
   }
+  if (Pattern here, there; request == nullptr && Match(origin, target, here, there)) {
+    if (std::byte* base = Reach(target.rank, target.displacement, static_cast<size_t>(there.end))) {
+      Copy(there, base, here, static_cast<const std::byte*>(origin.data));
+      return absl::OkStatus();
+    }
+  }
   return Operation(*this, "Put", target.rank, request).Run(&origin, nullptr, target, std::nullopt);
 }
 
@@ -320,6 +337,12 @@ absl::Status UntypedWindow::Get(const Result& result, const Target& target, Requ
       TryRun({transport::Kind::kGet}, nullptr, result.data, size, target.rank, target.displacement,
              request)) {
     return absl::OkStatus();
+  }
+  if (Pattern here, there; request == nullptr && Match(result, target, here, there)) {
+    if (std::byte* base = Reach(target.rank, target.displacement, static_cast<size_t>(there.end))) {
+      Copy(here, static_cast<std::byte*>(result.data), there, base);
+      return absl::OkStatus();
+    }
   }
   return Operation(*this, "Get", target.rank, request).Run(nullptr, &result, target, std::nullopt);
 }
@@ -332,6 +355,20 @@ absl::Status UntypedWindow::Accumulate(const Origin& origin, const Target& targe
       TryRun(RecordFor(Update{op, *type}), origin.data, nullptr, size, target.rank,
              target.displacement, request)) {
     return absl::OkStatus();
+  }
+  Source source = {static_cast<const std::byte*>(origin.data), {}};
+  if (Access access = {}; request == nullptr && type && origin.layout.element() == type &&
+                          op != Op::kNoOp && IsLegal(op, *type) && !state_->port.nic_domain() &&
+                          Match(origin, target, source.pattern, access.pattern)) {
+    const int rank = target.rank;
+    if (std::byte* base =
+            Reach(rank, target.displacement, static_cast<size_t>(access.pattern.end))) {
+      access.offset = static_cast<uint64_t>(base - state_->lane(rank).base);
+      access.size = access.pattern.size;
+      return state_->Describe(
+          "Accumulate", rank,
+          state_->accumulator.Apply(rank, {op, *type}, access, &source, nullptr));
+    }
   }
   return Operation(*this, "Accumulate", target.rank, request).Run(&origin, nullptr, target, op);
 }
@@ -407,7 +444,9 @@ absl::Status UntypedWindow::CompareAndSwap(const void* origin, const void* compa
                                            ElementType type, int rank, int64_t displacement) {
   const Update update = {Op::kReplace, type, static_cast<const std::byte*>(compare)};
   if (CanCompareAndSwap(type) && origin != nullptr && compare != nullptr && result != nullptr &&
-      TryUpdate(update, origin, result, rank, displacement)) [[likely]] {
+      (SizeOf(type) == 8 ? TryUpdate({Op::kReplace, ElementType::kInt64, update.compare}, origin,
+                                     result, rank, displacement)
+                         : TryUpdate(update, origin, result, rank, displacement))) [[likely]] {
     return absl::OkStatus();
   }
   Operation operation(*this, "CompareAndSwap", rank);
