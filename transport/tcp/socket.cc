@@ -42,7 +42,7 @@ bool OutputIsOnItsWay(int socket) {
   const ssize_t size = recv(socket, dropped.data(), dropped.size(), 0);
   if (size == 0 || (size < 0 && errno != EAGAIN && errno != EINTR)) return false;
   // Loopback loses nothing once it is sent, so a delayed acknowledgement is not worth the wait.
-  const auto queue = LocalEndpointOf(socket).ip.is_loopback() ? SIOCOUTQNSD : SIOCOUTQ;
+  const unsigned queue = LocalEndpointOf(socket).ip.is_loopback() ? SIOCOUTQNSD : SIOCOUTQ;
   int bytes = 0;
   return ioctl(socket, queue, &bytes) == 0 && bytes > 0;
 }

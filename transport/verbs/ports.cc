@@ -167,15 +167,15 @@ void Arrange(std::vector<Port>& ports) {
   for (const Port& port : ports) best = std::max(best, Merit(port.gid_entry));
   std::erase_if(ports, [&](const Port& port) { return Merit(port.gid_entry) < best; });
   const Gid subnet = ports[0].subnet;
-  const auto others =
-      std::ranges::stable_partition(ports, [&](const Port& port) { return port.subnet == subnet; });
-  const std::vector<int> nearness = Nearness({ports.begin(), others.begin()});
+  const auto others = std::stable_partition(
+      ports.begin(), ports.end(), [&](const Port& port) { return port.subnet == subnet; });
+  const std::vector<int> nearness = Nearness({ports.begin(), others});
   std::vector<ptrdiff_t> nearest;
   for (size_t i = 0; i < nearness.size(); ++i) {
     if (nearness[i] == std::ranges::max(nearness)) nearest.push_back(static_cast<ptrdiff_t>(i));
   }
   const ptrdiff_t main = nearest[static_cast<size_t>(getpid()) % nearest.size()];
-  std::rotate(ports.begin(), ports.begin() + main, others.begin());
+  std::rotate(ports.begin(), ports.begin() + main, others);
 }
 
 absl::Status NoDevice() {
