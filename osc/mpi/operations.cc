@@ -33,14 +33,16 @@ absl::StatusOr<const Datatype*> TargetType(const At& at, MPI_Datatype handle,
   return FindDatatype(at.type);
 }
 
-absl::Status PutLayouts(Window& window, const From& from, const At& at, Request* request) {
+[[gnu::always_inline]] inline absl::Status PutLayouts(Window& window, const From& from,
+                                                      const At& at, Request* request) {
   OSC_ASSIGN_OR_RETURN(const Datatype* local, FindDatatype(from.type));
   OSC_ASSIGN_OR_RETURN(const Datatype* remote, TargetType(at, from.type, local));
   return window.core.Put({from.address, from.count, local->data},
                          {RankOf(at.rank), at.displacement, at.count, remote->data}, request);
 }
 
-absl::Status GetLayouts(Window& window, const Into& into, const At& at, Request* request) {
+[[gnu::always_inline]] inline absl::Status GetLayouts(Window& window, const Into& into,
+                                                      const At& at, Request* request) {
   OSC_ASSIGN_OR_RETURN(const Datatype* local, FindDatatype(into.type));
   OSC_ASSIGN_OR_RETURN(const Datatype* remote, TargetType(at, into.type, local));
   return window.core.Get({into.address, into.count, local->data},
@@ -48,8 +50,9 @@ absl::Status GetLayouts(Window& window, const Into& into, const At& at, Request*
 }
 
 // `into` is null unless the call fetches.
-absl::Status AccumulateLayouts(Window& window, const From& from, const Into* into, const At& at,
-                               Op op, Request* request) {
+[[gnu::always_inline]] inline absl::Status AccumulateLayouts(Window& window, const From& from,
+                                                             const Into* into, const At& at, Op op,
+                                                             Request* request) {
   if (op == kUnknownOp) return Error(ErrorClass::kOp, "accumulates take predefined operators only");
   OSC_ASSIGN_OR_RETURN(const Datatype* remote, FindDatatype(at.type));
   if ((remote->forbidden & Only(op)) != 0) {

@@ -14,8 +14,12 @@ osc_cc_library(
         "pattern.h",
         "shape.h",
     ],
-    # GCC 12 misreads the union in absl::InlinedVector.
-    copts = ["-Wno-maybe-uninitialized"],
+    copts = [
+        # GCC 12 misreads the union in absl::InlinedVector.
+        "-Wno-maybe-uninitialized",
+        # A wide load of two fields that were just stored stalls for longer than a small copy takes.
+        "-fno-tree-slp-vectorize",
+    ],
     visibility = ["//:__subpackages__"],
     deps = [
         "//transport:error",

@@ -62,21 +62,16 @@ template <typename Use>
   *to = *from;
 }
 
-// The runs of one side of a copy. Each row lies `row_stride` bytes after the last.
-template <typename Addresses>
-struct Side {
-  Addresses run;
-  int64_t row_stride;
-};
-
+// Each side's rows lie its `stride` apart. The addresses come first, to travel in registers.
 template <typename To, typename From>
-void MoveRows(Side<To> to, Side<From> from, uint64_t length, uint64_t count, uint64_t rows) {
+void MoveRows(To to, From from, uint64_t length, uint64_t count, uint64_t rows, int64_t to_stride,
+              int64_t from_stride) {
   WithMover(length, [=](auto mover) mutable {
     for (; rows != 0; --rows) {
 #pragma GCC unroll 2
-      for (uint64_t i = 0; i < count; ++i) mover.Move(to.run(i), from.run(i), length);
-      to.run.origin = Displace(to.run.origin, to.row_stride);
-      from.run.origin = Displace(from.run.origin, from.row_stride);
+      for (uint64_t i = 0; i < count; ++i) mover.Move(to(i), from(i), length);
+      to.origin = Displace(to.origin, to_stride);
+      from.origin = Displace(from.origin, from_stride);
     }
   });
 }
@@ -86,8 +81,8 @@ void MoveRows(Side<To> to, Side<From> from, uint64_t length, uint64_t count, uin
                                             const std::byte* from_base) {
   WithAddresses(to.row, to_base, [&]<typename To>(To to_run) {
     WithAddresses(from.row, from_base, [&]<typename From>(From from_run) {
-      MoveRows<To, From>({to_run, to.stride}, {from_run, from.stride}, to.row.length, to.row.count,
-                         to.rows);
+      MoveRows<To, From>(to_run, from_run, to.row.length, to.row.count, to.rows, to.stride,
+                         from.stride);
     });
   });
 }
