@@ -182,12 +182,13 @@ def _choose_contenders(options: argparse.Namespace) -> list[contenders.Contender
 def _mark_early_flushes(
     measured: results.Results, row: results.Row, workload: workloads.Workload
 ) -> None:
-    """A flush that takes well under a bare round trip cannot have waited for the target."""
+    """MPICH over OFI returns from a put's flush before the target can have answered."""
     round_trip = row.time("bare")
-    if row.route != "tcp" or not round_trip or workload.bytes() > 16384 or workload.computes:
+    small_put = workload.call == "put" and workload.bytes() <= 16384 and not workload.computes
+    if row.route != "tcp" or not round_trip or not small_put:
         return
     for peer in measured.named("peer"):
-        if (seconds := row.time(peer)) and seconds < 0.75 * round_trip:
+        if peer.endswith("-ofi") and (seconds := row.time(peer)) and seconds < round_trip:
             row.cells[peer].verdict = "early"
 
 

@@ -187,7 +187,10 @@ def _layouts() -> Iterator[Workload]:
         for name, call in (("put", "put"), ("get", "get"), ("sum", "accumulate")):
             yield dataclasses.replace(base, name=f"{shape}/{name}", call=call)
     yield dataclasses.replace(face, name="face/put_from_face", alike=True)
-    yield dataclasses.replace(tile, name="tile/no_op", call="fetch", op="no_op")
+    yield dataclasses.replace(tile, name="tile/no_op", call="fetch", op="no_op", alike=True)
+    yield dataclasses.replace(
+        tile, name="tile/replace", call="accumulate", op="replace", alike=True
+    )
     yield dataclasses.replace(column, name="column/put")
     yield dataclasses.replace(ragged, name="ragged/get", call="get")
     yield dataclasses.replace(column, name="once/column_put", fresh=True)

@@ -3,7 +3,7 @@
 #include <mpi.h>
 
 #include <cstdlib>
-#include <string_view>
+#include <cstring>
 
 #include "benchmarks/worker/lifecycle.h"
 #include "benchmarks/worker/mpi_window.h"
@@ -14,8 +14,8 @@ int main(int argc, char** argv) {
   const bench::Arguments arguments = bench::ParseArguments(argc, argv);
   // The loader only warns about a library that it cannot preload.
   const char* const preload = std::getenv("LD_PRELOAD");
-  if (preload != nullptr && std::string_view(preload).ends_with("/libosc_mpi.so") &&
-      dlopen(preload, RTLD_LAZY | RTLD_NOLOAD) == nullptr) {
+  if (preload != nullptr && std::strstr(preload, "/libosc_mpi.so") != nullptr &&
+      dlopen("libosc_mpi.so", RTLD_LAZY | RTLD_NOLOAD) == nullptr) {
     bench::Die("the drop-in was not loaded");
   }
   // An MPI that need not be thread-safe is faster, so only the workloads with threads ask for it.
