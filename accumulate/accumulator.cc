@@ -62,6 +62,19 @@ absl::Status Accumulator::Apply(int rank, const Update& update, const transport:
   Stripes& stripes = *StripesOf(rank);
   const bool gather = source != nullptr && !source->pattern.contiguous();
   const bool scatter = result != nullptr && !result->pattern.contiguous();
+  // Global Arrays puts and gets its patches this way. In one piece, a copy needs no staging.
+  const bool whole = target.size <= 4 * kPieceSize && target.size == target.pattern.size;
+  const bool replaces = whole && gather && update.op == Op::kReplace && result == nullptr;
+  if (replaces || (whole && scatter && update.op == Op::kNoOp)) {
+    const Stripes::Set set = StripesFor({target.offset, target.pattern, 0, target.size});
+    if (stripes.LockAllOrNone(set, port_.rank()) < 0) {
+      std::byte* const base = Displace(port_.member(rank).base, target.offset);
+      replaces ? Copy(target.pattern, base, source->pattern, source->base)
+               : Copy(result->pattern, result->base, target.pattern, base);
+      stripes.UnlockAll(set);
+      return absl::OkStatus();
+    }
+  }
   alignas(transport::kCacheLine) std::array<std::byte, kPieceSize> gathered;
   alignas(transport::kCacheLine) std::array<std::byte, kPieceSize> fetched;
   // Pieces keep a long update from shutting others out; without staging they can be longer.
