@@ -24,6 +24,15 @@
 
 namespace osc {
 
+namespace internal {
+// Older releases of Abseil may have a tag of their own, and newer ones deprecate its name.
+#if defined(ABSL_LTS_RELEASE_VERSION) && ABSL_LTS_RELEASE_VERSION < 20250512
+using absl::in_place;
+#else
+using std::in_place;
+#endif
+}  // namespace internal
+
 // The size limit lets a value be passed by copy and sent from the stack.
 template <typename T>
 concept Transferable = std::is_trivially_copyable_v<T> && sizeof(T) < transport::kPieceSize;
@@ -117,7 +126,7 @@ class Window {
                                                            Assertions assertions = 0) {
     OSC_RETURN_IF_ERROR(state().TakeLeftError());
     OSC_RETURN_IF_ERROR(window_->Lock(type, rank, assertions));
-    return absl::StatusOr<LockEpoch<T>>(absl::in_place, *window_, Kind::kLock, rank,
+    return absl::StatusOr<LockEpoch<T>>(internal::in_place, *window_, Kind::kLock, rank,
                                         rank == kProcNull ? 0 : 1);
   }
   absl::StatusOr<LockEpoch<T>> LockAll(Assertions assertions = 0) {
