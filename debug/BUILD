@@ -1,13 +1,28 @@
 load("//tools:build_defs.bzl", "osc_cc_library")
 
+UNITS = [
+    "check/unit.cc",
+    "unit.cc",
+]
+
 # The race checker, hang diagnosis, the trace and the statistics.
 osc_cc_library(
     name = "debug",
-    srcs = glob(["*.cc"]),
-    hdrs = glob(["*.h"]),
+    srcs = UNITS,
+    hdrs = glob([
+        "*.h",
+        "check/*.h",
+    ]),
+    textual_hdrs = glob(
+        [
+            "*.cc",
+            "check/*.cc",
+        ],
+        exclude = UNITS,
+    ),
     visibility = [
         ":__subpackages__",
-        "//osc:__pkg__",
+        "//osc:__subpackages__",
     ],
     deps = [
         "//accumulate:element",
@@ -22,9 +37,8 @@ osc_cc_library(
         "//transport:wire",
         "//transport/bootstrap",
         "//transport/layout",
-        "@abseil-cpp//absl/container:flat_hash_map",
-        "@abseil-cpp//absl/container:inlined_vector",
         "@abseil-cpp//absl/functional:function_ref",
+        "@abseil-cpp//absl/hash",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",

@@ -17,7 +17,7 @@ using transport::Clock;
 constexpr int kMaxAsked = 64;
 constexpr std::chrono::seconds kAnswerTime(3);
 
-enum class Message : uint8_t { kQuestion, kAnswer };
+enum class Subject : uint8_t { kQuestion, kAnswer };
 
 bool IsBarrier(const Call& call) { return call.verb == Verb::kFence || call.verb == Verb::kFree; }
 
@@ -102,17 +102,17 @@ void HangInquiry::Ask(const Call& call) {
   for (int i = 0; i < count; ++i) inquiry.answers[(first + i + port_.size()) % port_.size()];
   for (const auto& [rank, answer] : inquiry.answers) {
     channel_.Send(rank, Topic::kHang,
-                  transport::Writer().Add(Message::kQuestion).Add(inquiry.number));
+                  transport::Writer().Add(Subject::kQuestion).Add(inquiry.number));
   }
 }
 
 bool HangInquiry::Hear(int sender, transport::Reader& message) {
-  const auto kind = message.Take<Message>();
+  const auto kind = message.Take<Subject>();
   const auto number = message.Take<uint64_t>();
-  if (kind == Message::kQuestion) {
+  if (kind == Subject::kQuestion) {
     const sync::Standing standing = synchronizer_.standing();
     transport::Writer answer;
-    answer.Add(Message::kAnswer).Add(number).Add(standing.barriers);
+    answer.Add(Subject::kAnswer).Add(number).Add(standing.barriers);
     for (const sync::LockClaim& claim : standing.locks) {
       answer.Add(claim.target).Add(claim.origin).Add(claim.type).Add(claim.granted);
     }
@@ -128,7 +128,7 @@ bool HangInquiry::Hear(int sender, transport::Reader& message) {
   for (auto& [thread, inquiry] : inquiries_) {
     if (inquiry.number == number) inquiry.answers[sender] = standing;
   }
-  return kind == Message::kAnswer && message.ok();
+  return kind == Subject::kAnswer && message.ok();
 }
 
 std::optional<std::string> HangInquiry::Conclude(const Call& call) {

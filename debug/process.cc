@@ -11,6 +11,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "debug/call.h"
+#include "debug/check/findings.h"
 #include "debug/hang.h"
 #include "debug/statistics.h"
 #include "debug/trace.h"
@@ -25,11 +26,13 @@ using transport::Clock;
 
 // What a process tells the others of each world that it joins.
 struct Card {
-  // The id of the job's first process; zero if the caller placed it.
+  // The id of the job's first process, or zero after StartInJob.
   uint64_t job = 0;
   int rank = -1;
   int size = 0;
-  uint32_t check = 0;
+  uint16_t check = 0;
+  // Until its first world has met, `job` is its own id.
+  uint16_t knows_job = 0;
 };
 
 struct Process {
@@ -38,7 +41,6 @@ struct Process {
   pid_t pid = 0;
   Options options;
   Card card;
-  bool knows_job = false;
   // By PeerIndex.
   std::vector<int> job_ranks;
 };
@@ -78,21 +80,21 @@ void OnEndedWait(Clock::time_point began) {
   if (options().stats) CountWait(scope != nullptr ? scope->call.name : "other calls", now - began);
 }
 
-void AtExit(int /*status*/, void* /*argument*/) {
+void AtExit(int status, void* /*argument*/) {
   // A forked child has only copies.
   if (getpid() != Self().pid) return;
   if (options().stats) PrintStatistics();
   if (Trace* const trace = Trace::Get()) trace->Close();
+  // glibc lets a handler call exit, and then runs the remaining ones.
+  if (SummarizeFindings() && status == 0) std::exit(kFindingsStatus);
 }
 
-absl::StatusOr<Card> Start(const Bootstrap& bootstrap, const transport::Team& team) {
+absl::StatusOr<Card> Start(const Card& card) {
   Process& self = Self();
   const std::lock_guard lock(self.mutex);
   if (self.started) return self.card;
   OSC_ASSIGN_OR_RETURN(const Options read, ReadOptions());
-  if (!self.knows_job) {
-    self.card = {team.engine()->directory().self().id, bootstrap.rank, bootstrap.size};
-  }
+  self.card = card;
   if (!read.trace_directory.empty()) {
     OSC_RETURN_IF_ERROR(
         WithContext("OSC_TRACE", Trace::Open(read.trace_directory, self.card.rank)));
@@ -130,11 +132,10 @@ const Options& options() { return Self().options; }
 
 absl::Status Join(const Bootstrap& bootstrap, const transport::Team& team) {
   Process& self = Self();
-  const absl::StatusOr<Card> mine = Start(bootstrap, team);
+  const absl::StatusOr<Card> mine =
+      Start({team.engine()->directory().self().id, bootstrap.rank, bootstrap.size});
   transport::Writer offer;
-  offer.Add(mine.value_or(Card()))
-      .Add(self.knows_job)
-      .AddText(std::string(mine.status().message()));
+  offer.Add(mine.value_or(Card())).AddText(std::string(mine.status().message()));
   OSC_ASSIGN_OR_RETURN(const std::vector<std::string> offers, bootstrap.all_gather(offer.bytes()));
   if (std::ssize(offers) != team.size()) return Error(ErrorClass::kArg, "the all-gather failed");
 
@@ -144,7 +145,7 @@ absl::Status Join(const Bootstrap& bootstrap, const transport::Team& team) {
   for (int rank = 0; rank < team.size(); ++rank) {
     transport::Reader reader(offers[static_cast<size_t>(rank)]);
     Card& card = cards.emplace_back(reader.Take<Card>());
-    if (reader.Take<uint8_t>() == 0) card.job = first_job;
+    if (card.knows_job == 0) card.job = first_job;
     if (const std::string error = reader.TakeText(); !error.empty()) {
       return Error(ErrorClass::kArg, absl::StrCat("failed on rank ", rank, ": ", error));
     }
@@ -152,14 +153,12 @@ absl::Status Join(const Bootstrap& bootstrap, const transport::Team& team) {
     if (team.peer(rank) >= self.job_ranks.size()) self.job_ranks.resize(team.peer(rank) + 1);
     self.job_ranks[team.peer(rank)] = card.rank;
   }
-  if (!self.knows_job) self.card.job = first_job;
-  self.knows_job = true;
+  if (std::exchange(self.card.knows_job, 1) == 0) self.card.job = first_job;
   return CheckOneJob(cards, self.card);
 }
 
-void Place(int job_rank, int job_size) {
-  const std::lock_guard lock(Self().mutex);
-  if (!std::exchange(Self().knows_job, true)) Self().card = {0, job_rank, job_size};
+absl::Status StartInJob(int job_rank, int job_size) {
+  return Start({.rank = job_rank, .size = job_size, .knows_job = 1}).status();
 }
 
 int JobRank() { return Self().card.rank; }

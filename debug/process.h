@@ -21,15 +21,15 @@ struct Options {
   std::string trace_directory;
 };
 
-// All off until the first Join.
+// All off until the tools start.
 const Options& options();
 
-// Collective, for each world. The first starts the tools and, unless Place came before it, stands
-// for the job. A bad setting on one rank fails all.
-absl::Status Join(const Bootstrap& bootstrap, const transport::Team& team);
+// Starts the tools, for a caller that knows the job, and whose worlds may each be a part of it.
+absl::Status StartInJob(int job_rank, int job_size);
 
-// For a caller that knows the job, and whose first world may be only a part of it.
-void Place(int job_rank, int job_size);
+// Collective, for each world. If the tools have not started, they do, and this world stands for the
+// job. A bad setting on one rank fails all.
+absl::Status Join(const Bootstrap& bootstrap, const transport::Team& team);
 
 int JobRank();
 int JobSize();

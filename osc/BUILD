@@ -55,6 +55,7 @@ osc_cc_library(
         "epoch.h",
         "epoch_base.h",
         "hints.h",
+        "order.h",
         "osc.h",
         "request.h",
         "untyped_window.h",

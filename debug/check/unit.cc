@@ -1,0 +1,10 @@
+// These sources spend most of their compile time on the same headers, so they are one unit.
+#include "debug/check/active_epochs.cc"
+#include "debug/check/checker.cc"
+#include "debug/check/clock.cc"
+#include "debug/check/exchange.cc"
+#include "debug/check/findings.cc"
+#include "debug/check/footprint.cc"
+#include "debug/check/origin_buffers.cc"
+#include "debug/check/review.cc"
+#include "debug/check/shadow.cc"
