@@ -89,7 +89,9 @@ class Hosted:
         launcher = [str(self.mpi.mpiexec)]
         environment = ["UCX_NET_DEVICES=lo", "FI_TCP_IFACE=lo", "OMPI_MCA_btl_tcp_if_include=lo"]
         if self.mpi.is_open_mpi():
-            launcher += ["--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
+            # The workers bind themselves.
+            binding = "core" if workload.kind == "nwchem" else "none"
+            launcher += ["--allow-run-as-root", "--oversubscribe", "--bind-to", binding]
             environment += self._open_mpi_settings(route, workload)
         else:
             environment += self._mpich_settings(route)

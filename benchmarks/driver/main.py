@@ -5,6 +5,7 @@ import os
 import platform
 import re
 import shlex
+import signal
 import sys
 import time
 from pathlib import Path
@@ -251,6 +252,8 @@ def _show(options: argparse.Namespace) -> results.Results:
 def main() -> int:
     parser = _parser()
     options = parser.parse_args()
+    # Jobs are in process groups of their own, so they must be ended on the way out.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         if options.output:
             options.output.mkdir(parents=True, exist_ok=True)
