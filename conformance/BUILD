@@ -85,7 +85,10 @@ HOST_MPI = {
 ON_VERBS = {
     "cpu": ([], {}),
     "lossy_cpu": (CROSSWISE, LOSSY),
-    "lossy_nic": (CROSSWISE, LOSSY | NIC),
+    "lossy_nic": (
+        CROSSWISE,
+        LOSSY | NIC,
+    ),
     "mixed_cpu": (MIXED, {}),
     "mixed_nic": (MIXED, NIC),
     "nic": ([], NIC),
@@ -94,6 +97,7 @@ ON_VERBS = {
     [
         "--implementation=" + mpi,
         "--preload=$(rootpath %s)" % library,
+        "--max_ranks=2",
     ],
     HOST_MPI,
 ) for mpi, library in DROP_IN.items()}
@@ -124,7 +128,10 @@ QUICK = [
     ] + ([DROP_IN[name]] if name in DROP_IN else []),
     env = env,
     tags = VERBS_TAGS + ([] if name in QUICK else ["manual"]),
-) for index, (name, (args, env)) in enumerate(ON_VERBS.items())]
+) for index, (
+    name,
+    (args, env),
+) in enumerate(ON_VERBS.items())]
 
 test_suite(
     name = "verbs_tests",

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154
+# shellcheck shell=bash disable=SC2034,SC2154
 # The verbs transport, on this host's RDMA device or else in the Soft-RoCE guest.
 
 slow_stages+=(verbs verbs_matrix verbs_library)

@@ -157,7 +157,8 @@ class Grader {
   absl::Status RunJob(int ranks, bool threads, std::deque<size_t>& queue) {
     size_t left = std::min(queue.size(), kCasesPerJob);
     OSC_ASSIGN_OR_RETURN(const std::unique_ptr<Job> job, Launch(ranks, threads, queue, left));
-    if (const std::string trouble = job->Next(kStartLimit).trouble; !trouble.empty()) {
+    const absl::Duration start_limit = std::max(kStartLimit, limits_.per_case);
+    if (const std::string trouble = job->Next(start_limit).trouble; !trouble.empty()) {
       for (; left > 0 && !Interrupted(); --left, queue.pop_front()) {
         Charge(queue.front(), *job, "a job that starts", trouble);
         Record(queue.front(), nullptr);
