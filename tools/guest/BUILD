@@ -42,9 +42,6 @@ sh_test(
     srcs = ["devices_test.sh"],
     args = ["$(rootpath %s)" % program for program in PROGRAMS],
     data = PROGRAMS + ["two_sockets.xml"],
-    env = {
-        "RXE_CPUS": "2",
-        "RXE_DEVICES": "2",
-    },
+    env = {"RXE_DEVICES": "2"},
     tags = VERBS_TAGS,
 )

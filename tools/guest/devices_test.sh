@@ -21,19 +21,19 @@ says 'verbs .* names mlx5_9, but this host has rxe0, rxe1' OSC_VERBS_DEVICES=mlx
 says 'rxe0:1: it has no GID 9; set OSC_VERBS_GID_INDEX' OSC_VERBS_GID_INDEX=9 "$info"
 says "OSC_VERBS_DEVICES is 'rxe0:x', but must be" OSC_VERBS_DEVICES=rxe0:x "$info"
 
-# The topology puts rxe1 beside CPU 0, and rxe0 beside CPU 1.
-for cpu in 0 1; do
-  says "RDMA ports[^:]*rxe$((1 - cpu)):1" HWLOC_XMLFILE=tools/guest/two_sockets.xml HWLOC_THISSYSTEM=1 \
-    taskset -c $cpu "$info"
+for near in 0 1; do
+  sed "s/near/rxe$near/; s/far/rxe$((1 - near))/" tools/guest/two_sockets.xml >/run/topology.xml
+  says "RDMA ports[^:]*rxe$near:1" HWLOC_XMLFILE=/run/topology.xml HWLOC_THISSYSTEM=1 \
+    taskset -c 0 "$info"
 done
 
 unprivileged=(setpriv --bounding-set=-ipc_lock --inh-caps=-ipc_lock)
 says "verbs .* unusable: .* limit is 64 KiB: raise it with 'ulimit -l unlimited'" \
   prlimit --memlock=65536 "${unprivileged[@]}" "$info"
 routes=("$oscrun" -n 2 --hosts=2 "$job" --gtest_filter='*Routes*')
-says 'routes: shm,tcp.*PASSED' prlimit --memlock=65536 "${unprivileged[@]}" "${routes[@]}"
+says 'routes: tcp.*PASSED' prlimit --memlock=65536 "${unprivileged[@]}" "${routes[@]}"
 # This leaves room for the transport's own buffers, but not for the window.
-says 'will copy instead of using RDMA.*ulimit -l.*routes: shm,verbs.*PASSED' \
+says 'will copy instead of using RDMA.*ulimit -l.*routes: verbs.*PASSED' \
   OSC_VERBS_DEVICES=rxe0 prlimit --memlock=$((4 << 20)) "${unprivileged[@]}" "${routes[@]}"
 
 ip link set net0 down

@@ -5,11 +5,11 @@
     <object type="NUMANode" os_index="0" cpuset="0x3" complete_cpuset="0x3" nodeset="0x1" complete_nodeset="0x1"/>
     <object type="Package" os_index="0" cpuset="0x1" complete_cpuset="0x1" nodeset="0x1" complete_nodeset="0x1">
       <object type="PU" os_index="0" cpuset="0x1" complete_cpuset="0x1" nodeset="0x1" complete_nodeset="0x1"/>
-      <object type="OSDev" name="rxe1" osdev_type="3"/>
+      <object type="OSDev" name="near" osdev_type="3"/>
     </object>
     <object type="Package" os_index="1" cpuset="0x2" complete_cpuset="0x2" nodeset="0x1" complete_nodeset="0x1">
       <object type="PU" os_index="1" cpuset="0x2" complete_cpuset="0x2" nodeset="0x1" complete_nodeset="0x1"/>
-      <object type="OSDev" name="rxe0" osdev_type="3"/>
+      <object type="OSDev" name="far" osdev_type="3"/>
     </object>
   </object>
 </topology>
