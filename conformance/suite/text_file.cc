@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstdlib>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
@@ -47,12 +48,20 @@ size_t Utf8Prefix(std::string text) {
   return text.size() - left;
 }
 
+// Of the field's first value. Later Protobufs deprecate the only call that earlier ones have.
+int LineOf(const pb::TextFormat::ParseInfoTree& tree, const pb::FieldDescriptor* field) {
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+  return tree.GetLocation(field, field->is_repeated() ? 0 : -1).line + 1;
+#pragma GCC diagnostic pop
+}
+
 void FindLines(pb::Message& message, const pb::TextFormat::ParseInfoTree& tree, Lines& lines) {
   const pb::Reflection& reflection = *message.GetReflection();
   std::vector<const pb::FieldDescriptor*> fields;
   reflection.ListFields(message, &fields);
   for (const pb::FieldDescriptor* field : fields) {
-    const int line = tree.GetLocation(field, field->is_repeated() ? 0 : -1).line + 1;
+    const int line = LineOf(tree, field);
     int& first = lines.try_emplace(&message, line).first->second;
     first = std::min(first, line);
     if (field->message_type() == nullptr) continue;
@@ -92,7 +101,7 @@ absl::StatusOr<Lines> ReadTextFile(const std::string& path, pb::Message& message
   const pb::FieldDescriptor* field = message.GetDescriptor()->FindFieldByName("format_version");
   if (const uint32_t version = message.GetReflection()->GetUInt32(message, field);
       version > kFormatVersion) {
-    return InFile(path, MistakeAt(tree.GetLocation(field, -1).line + 1,
+    return InFile(path, MistakeAt(LineOf(tree, field),
                                   absl::StrCat("format version ", version,
                                                " is newer than this program's, ", kFormatVersion)));
   }
@@ -106,7 +115,7 @@ std::string ToText(const pb::Message& message) {
   pb::TextFormat::Printer printer;
   printer.SetUseShortRepeatedPrimitives(true);
   std::string text;
-  printer.PrintToString(message, &text);
+  if (!printer.PrintToString(message, &text)) std::abort();  // A string takes any output.
   return text;
 }
 
