@@ -13,6 +13,9 @@ namespace {
 constexpr size_t kSmallestChunk = size_t{1} << 20;
 // Chunks with nothing in use are kept up to this total.
 constexpr size_t kMaxIdleBytes = size_t{32} << 20;
+// A program that frees a large chunk and soon needs one like it again, as NWChem does hundreds of
+// times, may keep one more of up to this size.
+constexpr size_t kLargestRecurringChunk = size_t{256} << 20;
 
 }  // namespace
 
@@ -44,7 +47,8 @@ void Heap::Free(std::span<std::byte> pages) {
     if (previous + size == start) start -= RemoveGap(previous);
   }
   chunk.used -= pages.size();
-  if (chunk.used == 0 && idle_bytes_ + chunk.mapping.size() > kMaxIdleBytes) {
+  if (chunk.used == 0 && idle_bytes_ + chunk.mapping.size() > kMaxIdleBytes + recurring_) {
+    last_released_ = chunk.mapping.size();
     Unback(file_, chunk.offset, chunk.mapping.size());
     chunks_.erase(chunk_start);
     return;
@@ -71,6 +75,9 @@ absl::Status Heap::AddChunk(size_t size) {
   std::byte* const start = mapping->data();
   chunks_.emplace(start, Chunk{next_offset_, *std::move(mapping)});
   next_offset_ += size;
+  if (size <= last_released_ && last_released_ <= std::min(2 * size, kLargestRecurringChunk)) {
+    recurring_ = std::max(recurring_, last_released_);
+  }
   idle_bytes_ += size;
   AddGap(start, size);
   return absl::OkStatus();

@@ -53,6 +53,9 @@ class Heap {
   // Offsets are never reused, so a peer's old mapping cannot show new memory.
   uint64_t next_offset_ = 0;
   size_t idle_bytes_ = 0;
+  // Sizes of chunks: the last that was released, and the largest that was then needed again.
+  size_t last_released_ = 0;
+  size_t recurring_ = 0;
   absl::btree_map<std::byte*, Chunk> chunks_;
   absl::btree_map<std::byte*, size_t> gaps_;
   absl::btree_set<std::pair<size_t, std::byte*>> gaps_by_size_;
