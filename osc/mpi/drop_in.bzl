@@ -1,34 +1,34 @@
 """Builds the drop-in for one MPI."""
 
-load("//tools:build_defs.bzl", "osc_cc_binary")
+load("//tools:build_defs.bzl", "osc_cc_binary", "osc_cc_library")
+
+_COPTS = [
+    # Later MPIs deprecate calls that earlier ones have no replacement for.
+    "-Wno-deprecated-declarations",
+    "-fno-plt",
+    "-fno-semantic-interposition",
+]
 
 def drop_in(name, mpi, **kwargs):
-    """Declares a libosc_mpi.so.
+    """Declares a libosc_mpi.so, and beside it a libosc_mpi_check.so.
 
     Args:
-      name: The library's path in this package.
-      mpi: The repository of the MPI that it goes on top of.
-      **kwargs: For cc_binary.
+      name: The first library's path in this package.
+      mpi: The repository of the MPI that they go on top of.
+      **kwargs: For all the rules.
     """
-    osc_cc_binary(
-        name = name,
-        srcs = native.glob(["*.cc", "*.h"]),
-        additional_linker_inputs = ["exports.lds"],
-        copts = [
-            # Later MPIs deprecate calls that earlier ones have no replacement for.
-            "-Wno-deprecated-declarations",
-            "-fno-plt",
-            "-fno-semantic-interposition",
-        ],
-        linkopts = [
-            "-ldl",
-            "-Wl,-soname,libosc_mpi.so",
-            "-Wl,--version-script=$(location exports.lds)",
-            "-Wl,-z,defs",
-        ],
-        linkshared = True,
+    stem = name.removesuffix(".so")
+    osc_cc_library(
+        name = stem + "_calls",
+        srcs = native.glob(["*.cc"]),
+        hdrs = native.glob(["*.h"]),
+        textual_hdrs = native.glob(["check/*"]),
+        alwayslink = True,
+        copts = _COPTS,
+        visibility = ["//visibility:private"],
         deps = [
             "//accumulate:element",
+            "//debug",
             "//osc:core",
             "//osc:layout",
             "//transport:error",
@@ -43,3 +43,23 @@ def drop_in(name, mpi, **kwargs):
         ],
         **kwargs
     )
+    for path, source in {name: "check/absent.cc", stem + "_check.so": "check/unit.cc"}.items():
+        osc_cc_binary(
+            name = path,
+            srcs = [source],
+            additional_linker_inputs = ["exports.lds"],
+            copts = _COPTS,
+            linkopts = [
+                "-ldl",
+                "-Wl,-soname," + path.split("/")[-1],
+                "-Wl,--version-script=$(location exports.lds)",
+                "-Wl,-z,defs",
+            ],
+            linkshared = True,
+            deps = [
+                stem + "_calls",
+                "//debug",
+                mpi + "//:mpi",
+            ],
+            **kwargs
+        )

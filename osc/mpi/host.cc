@@ -8,6 +8,8 @@
 #include <cstdlib>
 #include <vector>
 
+#include "osc/mpi/tools.h"
+
 namespace osc::mpi {
 namespace {
 
@@ -80,6 +82,7 @@ void CheckRelease() {
 }  // namespace
 
 void* HostSymbol(const char* name) {
+  if (void* const follower = FollowerOf(name)) return follower;
   void* const symbol = dlsym(RTLD_NEXT, name);
   if (symbol == nullptr) Die(std::string(name) + " was not found; link libosc_mpi.so ahead of MPI");
   return symbol;

@@ -11,10 +11,11 @@
 #include <utility>
 #include <vector>
 
+#include "debug/process.h"
 #include "osc/mpi/host.h"
 #include "osc/mpi/requests.h"
 #include "osc/mpi/statistics.h"
-#include "transport/settings.h"
+#include "osc/mpi/tools.h"
 
 namespace osc::mpi {
 namespace {
@@ -104,11 +105,8 @@ void PrintStatistics() {
 
 int AfterInit(int code) {
   if (code != MPI_SUCCESS) return code;
-  const std::string setting = transport::SettingValue("OSC_STATS");
-  if (setting != "0" && setting != "1") {
-    Die(std::string(transport::BadSetting("OSC_STATS", "0 or 1").message()));
-  }
-  if (setting == "1" && !std::exchange(statistics.enabled, true)) {
+  StartTools();
+  if (debug::options().stats && !std::exchange(statistics.enabled, true)) {
     PMPI_Comm_rank(MPI_COMM_WORLD, &reporting_rank);
     std::atexit(PrintStatistics);
   }

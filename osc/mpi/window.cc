@@ -258,6 +258,8 @@ int PMPI_Win_set_name(MPI_Win win, const char* name) {
     const std::lock_guard lock(window.name_mutex);
     window.name.assign(name, strnlen(name, MPI_MAX_OBJECT_NAME - 1));
     window.name.erase(window.name.find_last_not_of(' ') + 1);
+    // For the debugging tools. No name is refused.
+    window.core.SetHints({{"osc_name", window.name}}).IgnoreError();
     return MPI_SUCCESS;
   });
 }

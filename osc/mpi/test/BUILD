@@ -55,6 +55,32 @@ TAGS = [
     tags = TAGS,
 ) for mpi, other in OTHER.items()]
 
+[osc_cc_binary(
+    name = mpi + "_ordering",
+    testonly = True,
+    srcs = ["ordering.c"],
+    deps = ["@%s//:mpi" % mpi],
+) for mpi in OTHER]
+
+[sh_test(
+    name = mpi + "_debugging_test",
+    size = "medium",
+    srcs = ["debugging_test.sh"],
+    args = [
+        "$(rootpath //osc/mpi:%s/libosc_mpi.so)" % mpi,
+        "$(rootpath //osc/mpi:%s/libosc_mpi_check.so)" % mpi,
+        "$(rootpath :%s_ordering)" % mpi,
+        "mpiexec." + mpi,
+    ],
+    data = [
+        "launch.sh",
+        ":%s_ordering" % mpi,
+        "//osc/mpi:%s/libosc_mpi.so" % mpi,
+        "//osc/mpi:%s/libosc_mpi_check.so" % mpi,
+    ],
+    tags = TAGS,
+) for mpi in OTHER]
+
 # For the MPI that MPICC names. Give its mpiexec and mpifort with --test_arg.
 sh_test(
     name = "mpi_test",

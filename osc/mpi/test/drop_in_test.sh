@@ -9,7 +9,7 @@ source osc/mpi/test/launch.sh
 echo "Only MPI's symbols are exported, and among them every call on a window."
 symbols() { nm -D --defined-only "$1" | awk '{print $3}' | sort; }
 symbols "$library" >"$TEST_TMPDIR/exported"
-! grep -vE '^(P?MPI|p?mpi|pmpir)_' "$TEST_TMPDIR/exported" || fail "other symbols are exported"
+! grep -vE '^(P?MPI|MPIX|p?mpi|pmpir)_' "$TEST_TMPDIR/exported" || fail "other symbols are exported"
 host=$(ldd "$library" | awk '$1 ~ /^libmpi/ {print $3; exit}')
 symbols "$host" |
   grep -E '^P?MPI_(Win_[a-z0-9_]+|(R?(put|get|accumulate|get_accumulate)|Put|Get|Accumulate|Get_accumulate)(_c)?|Fetch_and_op|Compare_and_swap)$' \

@@ -8,11 +8,11 @@ PROGRAMS = [
 ]
 
 [sh_test(
-    name = program + "_test",
+    name = program + suffix + "_test",
     size = "large",
     srcs = ["compare.sh"],
     args = [
-        "$(rootpath //osc/mpi:openmpi/libosc_mpi.so)",
+        "$(rootpath //osc/mpi:openmpi/%s)" % library,
         program,
     ],
     data = glob([
@@ -20,7 +20,7 @@ PROGRAMS = [
         "*.nw",
         "*.py",
     ]) + [
-        "//osc/mpi:openmpi/libosc_mpi.so",
+        "//osc/mpi:openmpi/" + library,
         "//osc/mpi/test:launch.sh",
     ],
     tags = [
@@ -28,7 +28,10 @@ PROGRAMS = [
         "manual",
         "no-sanitizer",
     ],
-) for program in PROGRAMS]
+) for program in PROGRAMS for suffix, library in [
+    ("", "libosc_mpi.so"),
+    ("_checked", "libosc_mpi_check.so"),
+]]
 
 # `tools/bazelw test --config=applications` runs these.
 test_suite(
