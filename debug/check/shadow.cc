@@ -16,7 +16,10 @@ constexpr size_t kGenerationBytes = size_t{16} << 20;
 // Whether the two may not overlap unless they are ordered.
 bool Conflict(const Visit& a, const Visit& b) {
   if (!a.writes && !b.writes) return false;
-  if (!a.element || a.element != b.element) return true;
+  if (!a.element || !b.element) return true;
+  // One origin's accumulates keep their order, whatever their types.
+  if (a.origin == b.origin) return false;
+  if (a.element != b.element) return true;
   const auto [low, high] = std::minmax(a.footprint.bounds().begin, b.footprint.bounds().begin);
   return (high - low) % SizeOf(*a.element) != 0;
 }

@@ -110,9 +110,8 @@ absl::Status WaitUntil(Window& window, MPI_Aint at, MPI_Datatype handle, int com
   if (comparison < MPIX_CMP_EQ || comparison > MPIX_CMP_GE || value == nullptr) {
     return Error(ErrorClass::kArg, "MPIX_Win_wait_until needs an MPIX_CMP_ constant and a value");
   }
-  return window.core.WaitUntil(at, type.size, [&](const void* cell) {
-    return Satisfies(compare(cell, value), comparison);
-  });
+  return window.core.WaitUntil(
+      at, type.size, [&](const void* cell) { return Satisfies(compare(cell, value), comparison); });
 }
 
 }  // namespace
