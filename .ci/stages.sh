@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034
 # The stages of CI, and the bookkeeping that .ci/run and .ci/full share. Source it from the
 # repository's root. A stage is a function stage_NAME that reports through check or bazel_test.
 
@@ -64,6 +64,7 @@ stage_lint() {
   stage_format
   stage_buildifier
   stage_shellcheck
+  stage_mypy
 }
 
 stage_format() {
@@ -83,6 +84,12 @@ stage_shellcheck() {
   local scripts
   mapfile -t scripts < <(git grep --untracked -lE '^(#!.*\b(ba)?sh\b|# shellcheck shell=)' -- ':!*.md')
   check shellcheck --external-sources "${scripts[@]}"
+}
+
+stage_mypy() {
+  need_debian_packages mypy
+  check on_files '*.py' ':!*_test.py' ':!*/test/*' -- env MYPYPATH=.ci:benchmarks/driver:packaging \
+    mypy --strict --explicit-package-bases --cache-dir="$scratch/mypy"
 }
 
 stage_tidy() {
