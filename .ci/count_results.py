@@ -7,10 +7,12 @@ import collections
 import json
 import sys
 import urllib.parse
+from collections.abc import Iterable
+from typing import Any
 from xml.etree import ElementTree
 
 
-def outcome(case):
+def outcome(case: ElementTree.Element) -> str:
     if case.find("failure") is not None or case.find("error") is not None:
         return "failed"
     if case.find("skipped") is not None or case.get("status") == "notrun":
@@ -18,7 +20,7 @@ def outcome(case):
     return "passed"
 
 
-def cases(result):
+def cases(result: dict[str, Any]) -> list[str]:
     """The outcomes in one test's XML report; none if it left no readable one."""
     for output in result.get("testActionOutput", []):
         if output["name"] == "test.xml":
@@ -30,10 +32,10 @@ def cases(result):
     return []
 
 
-def count(events):
+def count(events: Iterable[dict[str, Any]]) -> collections.Counter[str]:
     tests = set()
     incompatible = set()
-    outcomes = collections.defaultdict(list)
+    outcomes: dict[str, list[str]] = collections.defaultdict(list)
     for event in events:
         ((kind, identity),) = event["id"].items()
         label = identity.get("label")

@@ -23,11 +23,15 @@ class Outcome:
     problem: str
 
 
+def absolute(path: str) -> str:
+    return os.path.abspath(path)
+
+
 def make_parser(description: str | None) -> argparse.ArgumentParser:
     """The options that all drivers share."""
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("oscrun", type=os.path.abspath)
-    parser.add_argument("job", type=os.path.abspath, help="the ranks' program")
+    parser.add_argument("oscrun", type=absolute)
+    parser.add_argument("job", type=absolute, help="the ranks' program")
     parser.add_argument("--routes", type=_routes, default=["shm", "tcp", "mixed"],
                         help=f"comma-separated, among {', '.join(ROUTES)}; all but verbs by default")
     parser.add_argument("--seed", type=int, default=1, help="the first seed")

@@ -17,16 +17,16 @@ GCC_ONLY = {"-fno-canonical-system-headers"}
 CLANG_EXTRA = ["-w", "-fno-caret-diagnostics"]
 
 
-def bazel(*arguments):
-    command = [ROOT / "tools/bazelw", *arguments]
+def bazel(*arguments: str) -> str:
+    command = [str(ROOT / "tools/bazelw"), *arguments]
     return subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def compile_commands(patterns):
+def compile_commands(patterns: list[str]) -> dict[str, dict[str, object]]:
     info = dict(line.split(": ") for line in bazel("info", "output_base", "execution_root").splitlines())
     homes = {"external": info["output_base"], "bazel-out": info["execution_root"]}
 
-    def absolute(argument):
+    def absolute(argument: str) -> str:
         return re.sub(
             r"^(-I|-iquote|-isystem)?(external|bazel-out)/",
             lambda match: f"{match[1] or ''}{homes[match[2]]}/{match[2]}/",
@@ -35,7 +35,7 @@ def compile_commands(patterns):
 
     query = f'mnemonic("CppCompile", set({" ".join(patterns)}))'
     graph = json.loads(bazel("aquery", "--output=jsonproto", "--include_artifacts=false", query))
-    commands = {}
+    commands: dict[str, dict[str, object]] = {}
     for action in graph.get("actions", []):
         arguments = [argument for argument in action["arguments"] if argument not in GCC_ONLY]
         source = arguments[arguments.index("-c") + 1]

@@ -15,7 +15,7 @@ from reliability import jobs
 
 def main() -> int:
     parser = jobs.make_parser(__doc__)
-    parser.add_argument("--report", type=os.path.abspath, help="the conformance suite's runner")
+    parser.add_argument("--report", type=jobs.absolute, help="the conformance suite's runner")
     parser.add_argument("--seconds", type=float, default=600, help="for each of the routes")
     options = jobs.parse(parser)
     failures = 0
