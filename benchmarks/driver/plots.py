@@ -10,7 +10,7 @@ from results import OURS, Results
 from workloads import ROUTES
 
 BLUE, ORANGE, GREEN, GREY, GRID = "#0072b2", "#d55e00", "#009e73", "#555555", "#dddddd"
-LEFT, PANEL, GAP = 170, 230, 30
+LEFT, PANEL, GAP = 180, 230, 45
 
 
 class _Figure:
