@@ -90,3 +90,38 @@ osc_job(
     3,
     8,
 ]]
+
+osc_cc_binary(
+    name = "pipeline",
+    srcs = ["pipeline.cc"],
+    deps = [
+        "//osc",
+        "@abseil-cpp//absl/flags:flag",
+        "@abseil-cpp//absl/flags:parse",
+        "@abseil-cpp//absl/flags:usage",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/strings",
+    ],
+)
+
+[osc_job_test(
+    name = "pipeline_test_n%d" % ranks,
+    args = ["--blocks=100"],
+    program = ":pipeline",
+    ranks = ranks,
+) for ranks in [
+    1,
+    4,
+]]
+
+# The race checker finds nothing in either.
+[osc_job_test(
+    name = program + "_checked_test",
+    args = [length],
+    env = {"OSC_CHECK": "1"},
+    program = program,
+    ranks = 4,
+) for program, length in [
+    ("halo", "--steps=20"),
+    ("pipeline", "--blocks=100"),
+]]

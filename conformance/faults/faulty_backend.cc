@@ -24,6 +24,7 @@ class Wrapper : public BackendWindow {
   Outcome Synchronize(const Action& action, bool& done) override {
     return inner_->Synchronize(action, done);
   }
+  Outcome WaitUntil(const Transfer& cell) override { return inner_->WaitUntil(cell); }
   Outcome Attach(Segment segment) override { return inner_->Attach(segment); }
   Outcome Detach(char* base) override { return inner_->Detach(base); }
   Outcome Query(int rank, Segment& segment) override { return inner_->Query(rank, segment); }

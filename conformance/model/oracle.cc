@@ -47,6 +47,7 @@ struct Memory {
   int64_t size = 0;
   // By element.
   std::map<int64_t, Race> races;
+  std::map<int, int64_t> counters;
 };
 
 std::string Summarize(const History& history) {
@@ -94,8 +95,9 @@ class Model {
  private:
   // Returns the case's mistake, if any.
   std::string Take(const Action& action) {
-    const bool touches =
-        IsTransfer(action.call) || (action.call >= STORE && action.call <= INCREMENT);
+    const bool touches = IsTransfer(action.call) || UsesCounter(action.call) ||
+                         action.call == WAIT_UNTIL ||
+                         (action.call >= STORE && action.call <= INCREMENT);
     const bool attaches = action.call == ATTACH || action.call == DETACH;
     if (action.call == CREATE) return Create(action);
     if (!touches && !attaches && action.call != QUERY) return "";
@@ -106,11 +108,19 @@ class Model {
     if (found == memories_.end()) return "names a rank or a window that does not exist";
     Memory& memory = found->second;
     if (action.call == QUERY) return Query(action);
+    if (UsesCounter(action.call)) return Count(action, memory.counters[*action.counter]);
+    if (action.counter) ++memory.counters[*action.counter];
     if (IsTransfer(action.call)) return Transfer(action, &memory);
     if (action.offset < 0 || action.offset + action.count > memory.size)
       return "is outside the window";
     if (attaches) return "";
     return action.call == CHECK ? Check(action, memory) : Touch(action, memory);
+  }
+
+  static std::string Count(const Action& action, int64_t& counter) {
+    const bool right = action.call == RESET_COUNTER ? std::exchange(counter, 0) == action.count
+                                                    : counter >= action.count;
+    return right ? "" : "expects a count that the steps before it do not leave";
   }
 
   Type TypeOf(const Action& action) const { return plan_.windows[action.window].type; }

@@ -96,10 +96,10 @@ class Unfolder {
                : 0;
   }
 
-  int Target(const std::string& text, const Scope& scope, int rank) {
-    const int64_t target = Value(text, scope, rank, rank);
-    Require(target == static_cast<int>(target), "the target does not fit in an int");
-    return static_cast<int>(target);
+  int Int(const std::string& text, const Scope& scope, int rank) {
+    const int64_t value = Value(text, scope, rank, rank);
+    Require(value == static_cast<int>(value), "a target or a counter does not fit in an int");
+    return static_cast<int>(value);
   }
 
   void AddWindow(const Window& window, const Scope& scope) {
@@ -193,7 +193,7 @@ class Unfolder {
     action.instance = Value(step.instance(), scope, rank, action.instance);
     const bool inherits =
         !step.has_target() && scope.epoch != nullptr && call != STORE && call != CHECK;
-    action.target = Target(inherits ? scope.epoch->target() : step.target(), scope, rank);
+    action.target = Int(inherits ? scope.epoch->target() : step.target(), scope, rank);
     action.offset = Bounded(Value(step.offset(), scope, rank));
 
     int64_t count = 1;
@@ -221,6 +221,9 @@ class Unfolder {
       action.data.values.push_back(Value(text, scope, rank));
     for (const std::string& text : step.expect()) action.expect.push_back(Value(text, scope, rank));
     action.compare = Value(step.compare(), scope, rank);
+    if (step.has_counter()) action.counter = Int(step.counter(), scope, rank);
+    Require(call <= GET_ACCUMULATE || step.has_counter() == UsesCounter(call),
+            "counters go with the counter calls, and with the first four transfers");
 
     if (call == POST || call == START || call == MEET || call == KILL) {
       for (int peer = 0; peer < plan_.ranks; ++peer) {
@@ -290,7 +293,7 @@ class Unfolder {
     epoch.targets.resize(outer.ranks.size());
     for (const int rank : origins.ranks) {
       std::vector<int>& targets = epoch.targets[static_cast<size_t>(rank)];
-      targets = step.has_target() ? std::vector{Target(step.target(), outer, rank)} : outer.ranks;
+      targets = step.has_target() ? std::vector{Int(step.target(), outer, rank)} : outer.ranks;
       std::erase(targets, kProcNull);
     }
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -56,6 +57,7 @@ struct Action {
   Arrangement target_layout = CONTIGUOUS;
   Data data;
   int64_t compare = 0;
+  std::optional<int> counter;
   std::vector<int64_t> expect;
 
   std::vector<int> peers;
@@ -83,7 +85,8 @@ struct Plan {
 };
 
 inline bool IsTransfer(Call call) { return call <= RGET_ACCUMULATE; }
-inline bool IsSynchronization(Call call) { return call >= FENCE && call <= SYNC; }
+inline bool IsSynchronization(Call call) { return call >= FENCE && call <= RESET_COUNTER; }
+inline bool UsesCounter(Call call) { return call >= WAIT_COUNTER && call <= RESET_COUNTER; }
 inline bool HasRequest(Call call) { return call >= RPUT && call <= RGET_ACCUMULATE; }
 // The same transfer without a request.
 inline Call Plain(Call call) {

@@ -21,6 +21,8 @@ osc_cc_library(
     srcs = [
         "interpreter.cc",
         "interpreter.h",
+        "interpreter_state.h",
+        "meetings.h",
         "resources.cc",
         "resources.h",
         "serve.cc",
@@ -81,6 +83,7 @@ osc_cc_binary(
         ":job_files",
         ":serve",
         "//conformance/model:plan",
+        "//osc/mpi:mpix",
         "@%s//:mpi" % mpi,
     ],
 ) for mpi in MPIS]

@@ -8,6 +8,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,12 @@ struct Outcome {
   bool ok() const { return error == SUCCESS; }
 };
 
+// Of a RESET_COUNTER that found `held`.
+inline Outcome CheckReset(const Action& action, const Outcome& outcome, int64_t held) {
+  if (!outcome.ok() || held == action.count) return outcome;
+  return {ERR_OTHER, "the counter held " + std::to_string(held)};
+}
+
 struct Transfer {
   Call call = PUT;
   Type type = INT64;
@@ -38,6 +45,7 @@ struct Transfer {
   // Of both the origin and the result.
   Datatype local;
   Datatype remote;
+  std::optional<int> counter;
 };
 
 // Turns the job's ranks into a window's.
@@ -70,8 +78,10 @@ class BackendWindow {
 
   // Sets `request` if the call has one.
   virtual Outcome Start(const Transfer& transfer, std::unique_ptr<BackendRequest>& request) = 0;
-  // A call from FENCE to SYNC. Only TEST may clear `done`.
+  // A call from FENCE to RESET_COUNTER. Only the tests may clear `done`.
   virtual Outcome Synchronize(const Action& action, bool& done) = 0;
+  // Until the element that `cell` addresses here equals its `origin`.
+  virtual Outcome WaitUntil(const Transfer& cell) = 0;
   virtual Outcome Attach(Segment segment) = 0;
   virtual Outcome Detach(char* base) = 0;
   virtual Outcome Query(int rank, Segment& segment) = 0;
@@ -89,6 +99,10 @@ class Backend {
   // `memory.base` is given for CREATE and DYNAMIC, and returned for the other flavours.
   virtual Outcome Create(const WindowPlan& plan, int unit, Segment& memory,
                          std::unique_ptr<BackendWindow>& window) = 0;
+
+  // Carry the ordering of a MEET to a race checker.
+  virtual std::string ExportOrder() { return ""; }
+  virtual Outcome ImportOrder(const std::string& /*token*/) { return {}; }
 
   // Why this backend cannot express the case; empty if it can.
   virtual std::string Unsupported(const Plan& /*plan*/) const { return ""; }

@@ -8,7 +8,6 @@
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
-#include <fstream>
 #include <list>
 #include <map>
 #include <mutex>
@@ -16,40 +15,14 @@
 
 #include "absl/strings/str_cat.h"
 #include "conformance/model/elements.h"
+#include "conformance/testee/interpreter_state.h"
+#include "conformance/testee/meetings.h"
 #include "conformance/testee/resources.h"
 
 namespace osc::conformance {
 namespace {
 
 constexpr size_t kMaxReportedBytes = size_t{32} << 20;
-
-struct OpenWindow {
-  const WindowPlan* plan = nullptr;
-  std::unique_ptr<BackendWindow> calls;
-  std::unique_ptr<char, decltype(&std::free)> own_memory = {nullptr, &std::free};
-  Segment memory;
-  // By rank, for a dynamic window.
-  std::vector<int64_t> addresses;
-
-  int64_t size() const { return SizeOf(plan->type); }
-  bool dynamic() const { return plan->flavour == Flavour::DYNAMIC; }
-  bool counts_bytes() const { return dynamic() || plan->description->byte_displacements(); }
-};
-
-// A transfer whose buffers the library may still use.
-struct Pending {
-  const Action* action = nullptr;
-  std::string origin = {};
-  std::string compare = {};
-  std::string result = {};
-  std::unique_ptr<BackendRequest> request = {};
-};
-
-// One thread's transfers.
-struct Lane {
-  std::list<Pending> pending;
-  std::list<Pending> requests;
-};
 
 // Loads that the compiler may not hoist and a race detector does not see. They are for polling, and
 // for memory that is ordered only through another process, which a detector cannot follow.
@@ -62,11 +35,12 @@ struct Lane {
 
 bool Completes(const Action& sync, const Action& transfer) {
   if (sync.window_key() != transfer.window_key()) return false;
-  if (sync.call == UNLOCK || sync.call == FLUSH || sync.call == FLUSH_LOCAL) {
+  if (sync.call == UNLOCK || sync.call == FLUSH || sync.call == FLUSH_LOCAL ||
+      sync.call == FLUSH_THREAD) {
     return sync.target == transfer.target || transfer.target == kProcNull;
   }
   return sync.call == FENCE || sync.call == COMPLETE || sync.call == UNLOCK_ALL ||
-         sync.call == FLUSH_ALL || sync.call == FLUSH_LOCAL_ALL;
+         sync.call == FLUSH_ALL || sync.call == FLUSH_LOCAL_ALL || sync.call == FLUSH_THREAD_ALL;
 }
 
 class Interpreter {
@@ -74,7 +48,7 @@ class Interpreter {
   Interpreter(Backend& backend, const Plan& plan, std::span<const uint64_t> digests,
               const std::string& meeting_prefix,
               const std::function<void(const RankResult&)>& report)
-      : backend_(backend), plan_(plan), meeting_prefix_(meeting_prefix), report_(report) {
+      : backend_(backend), plan_(plan), report_(report), meetings_(meeting_prefix, backend.rank()) {
     for (const Action& action : plan.actions) {
       if (!action.observes() || digests.empty()) continue;
       if (action.rank == backend.rank()) digests_[action.index] = digests.front();
@@ -238,6 +212,13 @@ class Interpreter {
           std::this_thread::yield();
         return;
       }
+      case WAIT_UNTIL: {
+        const std::string awaited = Elements(type, 1, action.data);
+        Transfer cell = Address(window, action, WAIT_UNTIL);
+        cell.origin = awaited.data();
+        Expect(action, window.calls->WaitUntil(cell));
+        return;
+      }
       case POLL_ATOMIC:
         while (Exchange(window, action, FETCH_AND_OP, "") != Elements(type, 1, action.data)) {
           std::this_thread::yield();
@@ -317,6 +298,7 @@ class Interpreter {
     transfer.call = call;
     transfer.type = window.plan->type;
     transfer.target = action.target;
+    transfer.counter = action.counter;
     transfer.displacement = action.offset * (window.counts_bytes() ? window.size() : 1);
     if (action.target >= 0 && action.target < std::ssize(window.addresses)) {
       transfer.displacement += window.addresses[static_cast<size_t>(action.target)];
@@ -411,26 +393,20 @@ class Interpreter {
   }
 
   void Meet(const Action& action) {
-    const auto path = [&](int from, int to, int meeting) {
-      return absl::StrCat(meeting_prefix_, "-", from, "-", to, "-", meeting);
-    };
-    for (const int peer : action.peers)
-      std::ofstream(path(action.rank, peer, ++meetings_[peer])).close();
-    for (const int peer : action.peers) {
-      while (unlink(path(peer, action.rank, meetings_[peer]).c_str()) != 0) usleep(100);
+    for (const std::string& token : meetings_.Meet(action.peers, backend_.ExportOrder())) {
+      Require(action, backend_.ImportOrder(token));
     }
   }
 
   Backend& backend_;
   const Plan& plan_;
-  const std::string& meeting_prefix_;
   const std::function<void(const RankResult&)>& report_;
   const bool meets_ = plan_.Has(MEET);
   std::map<size_t, uint64_t> digests_;
 
   // Changed by the main thread only, while no other runs.
   std::map<std::pair<size_t, int64_t>, OpenWindow> windows_;
-  std::map<int, int> meetings_;
+  Meetings meetings_;
   Resources resources_;
 
   std::mutex mutex_;

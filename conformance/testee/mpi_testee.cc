@@ -1,4 +1,4 @@
-// The testee in plain MPI. It knows nothing of osc, which reaches it only as a preloaded drop-in.
+// The testee in plain MPI. osc reaches it only as a preloaded drop-in.
 #include <dlfcn.h>
 #include <mpi.h>
 
@@ -13,6 +13,10 @@
 #include "conformance/testee/backend.h"
 #include "conformance/testee/job_files.h"
 #include "conformance/testee/serve.h"
+#include "osc/mpi/mpix.h"
+
+// One of the drop-in's extensions, or null without it.
+#define EXTENSION(name) reinterpret_cast<decltype(&MPIX_##name)>(dlsym(RTLD_DEFAULT, "MPIX_" #name))
 
 namespace osc::conformance {
 namespace {
@@ -191,9 +195,16 @@ class MpiWindow : public BackendWindow {
         return Check(MPI_Win_flush_local(target, handle_));
       case FLUSH_LOCAL_ALL:
         return Check(MPI_Win_flush_local_all(handle_));
-      default:
+      case SYNC:
         return Check(MPI_Win_sync(handle_));
+      default:
+        return Extend(action, done);
     }
+  }
+
+  Outcome WaitUntil(const Transfer& cell) override {
+    return Check(EXTENSION(Win_wait_until)(handle_, cell.displacement, ToMpi(cell.type),
+                                           MPIX_CMP_EQ, cell.origin));
   }
 
   Outcome Attach(Segment segment) override {
@@ -215,6 +226,24 @@ class MpiWindow : public BackendWindow {
   }
 
  private:
+  Outcome Extend(const Action& action, bool& done) {
+    if (action.call == FLUSH_THREAD)
+      return Check(EXTENSION(Win_flush_thread)(map_(action.target), handle_));
+    if (action.call == FLUSH_THREAD_ALL) return Check(EXTENSION(Win_flush_thread_all)(handle_));
+    const int counter = *action.counter;
+    if (action.call == WAIT_COUNTER)
+      return Check(EXTENSION(Win_wait_notify)(handle_, counter, action.count));
+    if (action.call == TEST_COUNTER) {
+      int flag = 0;
+      const int code = EXTENSION(Win_test_notify)(handle_, counter, action.count, &flag);
+      done = flag != 0;
+      return Check(code);
+    }
+    MPI_Count held = 0;
+    const int code = EXTENSION(Win_reset_notify_value)(handle_, counter, &held);
+    return CheckReset(action, Check(code), held);
+  }
+
   int Issue(const Transfer& t, MPI_Request* request) {
     const Typed here(t.type, t.local), there(t.type, t.remote);
     const int rank = map_(t.target), n = here.count(), m = there.count();
@@ -224,6 +253,17 @@ class MpiWindow : public BackendWindow {
     // With NO_OP the origin's arguments must be ignored.
     const int sent = t.origin == nullptr ? 0 : n;
     MPI_Datatype sent_type = t.origin == nullptr ? MPI_DATATYPE_NULL : local;
+    if (t.counter) {
+      return t.call == PUT   ? EXTENSION(Put_notify)(t.origin, n, local, rank, at, m, remote,
+                                                   *t.counter, handle_)
+             : t.call == GET ? EXTENSION(Get_notify)(t.result, n, local, rank, at, m, remote,
+                                                     *t.counter, handle_)
+             : t.call == ACCUMULATE
+                 ? EXTENSION(Accumulate_notify)(t.origin, n, local, rank, at, m, remote, op,
+                                                *t.counter, handle_)
+                 : EXTENSION(Get_accumulate_notify)(t.origin, sent, sent_type, t.result, n, local,
+                                                    rank, at, m, remote, op, *t.counter, handle_);
+    }
     switch (t.call) {
       case PUT:
         return MPI_Put(t.origin, n, local, rank, at, m, remote, handle_);
@@ -287,6 +327,19 @@ class MpiBackend : public Backend {
     return Check(MPI_Allgather(&mine, 1, MPI_INT64_T, all.data(), 1, MPI_INT64_T, MPI_COMM_WORLD));
   }
 
+  std::string ExportOrder() override {
+    std::string token(16 * static_cast<size_t>(size_), '\0');
+    int size = 0;
+    if (const auto call = EXTENSION(Order_export))
+      call(token.data(), static_cast<int>(token.size()), &size);
+    return token.substr(0, static_cast<size_t>(size));
+  }
+  Outcome ImportOrder(const std::string& token) override {
+    return token.empty()
+               ? Outcome()
+               : Check(EXTENSION(Order_import)(token.data(), static_cast<int>(token.size())));
+  }
+
   Outcome Create(const WindowPlan& plan, int unit, Segment& memory,
                  std::unique_ptr<BackendWindow>& window) override {
     MPI_Info info = MPI_INFO_NULL;
@@ -327,6 +380,9 @@ class MpiBackend : public Backend {
         return "MPI has no type for " + Type_Name(window.type) + ".";
     }
     for (const Action& action : plan.actions) {
+      const bool extends = action.counter || action.call == WAIT_UNTIL ||
+                           action.call == FLUSH_THREAD || action.call == FLUSH_THREAD_ALL;
+      if (extends && EXTENSION(Put_notify) == nullptr) return "It needs the drop-in's MPIX_ calls.";
       if (IsTransfer(action.call) && action.count > INT32_MAX)
         return "A count does not fit in MPI's int.";
     }

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdlib>
+#include <cstring>
 #include <iostream>
 #include <numeric>
 #include <string>
@@ -9,6 +10,7 @@
 #include <vector>
 
 #include "osc/layout.h"
+#include "osc/order.h"
 #include "osc/untyped_window.h"
 #include "osc/world.h"
 #include "transport/error.h"
@@ -111,9 +113,29 @@ class OscWindow : public BackendWindow {
         return Check(window_.FlushLocal(target));
       case FLUSH_LOCAL_ALL:
         return Check(window_.FlushLocalAll());
+      case FLUSH_THREAD:
+        return Check(window_.FlushThread(target));
+      case FLUSH_THREAD_ALL:
+        return Check(window_.FlushThreadAll());
+      case WAIT_COUNTER:
+        return Check(window_.WaitCounter(*action.counter, static_cast<uint64_t>(action.count)));
+      case TEST_COUNTER:
+        return Take(window_.TestCounter(*action.counter, static_cast<uint64_t>(action.count)),
+                    done);
+      case RESET_COUNTER: {
+        const absl::StatusOr<uint64_t> held = window_.ResetCounter(*action.counter);
+        return CheckReset(action, Check(held.status()), static_cast<int64_t>(held.value_or(0)));
+      }
       default:
         return Check(window_.Sync());
     }
+  }
+
+  Outcome WaitUntil(const Transfer& cell) override {
+    const auto size = static_cast<size_t>(SizeOf(cell.type));
+    return Check(window_.WaitUntil(cell.displacement, size, [&](const void* value) {
+      return std::memcmp(value, cell.origin, size) == 0;
+    }));
   }
 
   Outcome Attach(Segment segment) override {
@@ -152,9 +174,11 @@ class OscWindow : public BackendWindow {
     if (t.call == COMPARE_AND_SWAP)
       return window_.CompareAndSwap(t.origin, t.compare, t.result, type, rank, t.displacement);
     // Plain element types take the faster forms; the DERIVED layout is the same data without them.
-    if (t.local.constructors.empty() && t.remote.constructors.empty() &&
-        t.local.repetitions == t.remote.repetitions) {
+    if ((t.call == PUT || !t.counter) && t.local.constructors.empty() &&
+        t.remote.constructors.empty() && t.local.repetitions == t.remote.repetitions) {
       const size_t size = static_cast<size_t>(t.local.repetitions) * osc::SizeOf(type);
+      if (t.call == PUT && t.counter)
+        return window_.PutBytesNotify(t.origin, size, rank, t.displacement, *t.counter);
       if (t.call == PUT) return window_.PutBytes(t.origin, size, rank, t.displacement);
       if (t.call == GET) return window_.GetBytes(t.result, size, rank, t.displacement);
       if (t.call == ACCUMULATE && t.local.repetitions == 1)
@@ -166,6 +190,13 @@ class OscWindow : public BackendWindow {
     const Origin origin = {t.origin, t.origin == nullptr ? 0 : t.local.repetitions, local};
     const Result result = {t.result, t.local.repetitions, local};
     const Target target = {rank, t.displacement, t.remote.repetitions, remote};
+    if (t.counter) {
+      return t.call == PUT   ? window_.PutNotify(origin, target, *t.counter)
+             : t.call == GET ? window_.GetNotify(result, target, *t.counter)
+             : t.call == ACCUMULATE
+                 ? window_.AccumulateNotify(origin, target, op, *t.counter)
+                 : window_.GetAccumulateNotify(origin, result, target, op, *t.counter);
+    }
     switch (Plain(t.call)) {
       case PUT:
         return window_.Put(origin, target, request);
@@ -193,6 +224,9 @@ class OscBackend : public Backend {
   Outcome AllGather(int64_t mine, std::vector<int64_t>& all) override {
     return Take(world_.AllGather(mine), all);
   }
+
+  std::string ExportOrder() override { return osc::ExportOrder(); }
+  Outcome ImportOrder(const std::string& token) override { return Check(osc::ImportOrder(token)); }
 
   Outcome Create(const WindowPlan& plan, int unit, Segment& memory,
                  std::unique_ptr<BackendWindow>& window) override {

@@ -40,3 +40,18 @@ sh_test(
     ],
     tags = ["no-sanitizer"],
 )
+
+# The checker must find nothing in the conformance matrix. `.ci/full race_checker` runs all of it.
+sh_test(
+    name = "matrix_test",
+    size = "medium",
+    srcs = ["//tools:exec_arguments.sh"],
+    args = [
+        "$(rootpath //conformance:report)",
+        "--shard=2/23",
+        # These bound the heap, in which the checker keeps its records.
+        "--filter=-window-churn,-many-windows",
+    ],
+    data = ["//conformance:report"],
+    env = {"OSC_CHECK": "1"},
+)
