@@ -5,7 +5,6 @@ random programs.
 """
 
 import itertools
-import os
 import random
 import sys
 import time
