@@ -7,6 +7,12 @@ VERSION = module_version() or "0.0.0"
 # The inline API knows the library's data, so each minor version has an ABI of its own.
 SONAME = "libosc.so." + VERSION.rpartition(".")[0]
 
+DROP_IN = {
+    "//osc/mpi:libosc_mpi.so": "lib/libosc_mpi.so",
+    "//osc/mpi:libosc_mpi_check.so": "lib/libosc_mpi_check.so",
+    "//osc/mpi:mpix.h": "include/osc/osc/mpi/mpix.h",
+}
+
 all_objects(
     name = "objects",
     library = "//osc",
@@ -40,7 +46,7 @@ tarball(
         "dist/osc.pc": "lib/pkgconfig/osc.pc",
         "dist/osc_bench": "bin/osc_bench",
         "dist/osc_conformance": "bin/osc_conformance",
-    } | ({"//osc/mpi:libosc_mpi.so": "lib/libosc_mpi.so"} if HAS_MPI else {}),
+    } | (DROP_IN if HAS_MPI else {}),
     headers = "//osc",
     manual = [
         "//:README.md",
@@ -70,7 +76,7 @@ genrule(
     ],
 )
 
-# Every C++ block of the manual. Fragments may leave variables unused.
+# Every C and C++ block of the manual. Fragments may leave variables unused.
 osc_cc_library(
     name = "manual_code",
     testonly = True,
@@ -84,6 +90,8 @@ osc_cc_library(
     tags = ["manual"],
     deps = [
         "//osc",
+        "//osc/mpi:mpix",
         "@googletest//:gtest",
+        "@openmpi//:headers",
     ],
 )

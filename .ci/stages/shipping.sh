@@ -11,7 +11,7 @@ stage_includes() {
 }
 
 stage_manual() {
-  need_debian_packages python3
+  need_test_packages
   check tools/bazelw build //packaging:manual_code //tools:osc_info
   check python3 -B packaging/manual_test.py bazel-bin/tools/osc_info
 }
