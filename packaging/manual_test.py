@@ -16,7 +16,7 @@ PAGES = sorted(Path("docs").glob("*.md"))
 
 
 def _settings() -> dict[str, str]:
-    printed = subprocess.run([sys.argv[1]], env={}, check=True, capture_output=True, text=True).stdout
+    printed = subprocess.run([sys.argv[1]], env={"LC_ALL": "C"}, check=True, capture_output=True, text=True).stdout
     return dict(re.findall(r"^  (OSC_\w+)=.* \(default '(.*)'\)$", printed, re.MULTILINE))
 
 
