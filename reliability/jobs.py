@@ -24,6 +24,7 @@ class Outcome:
 
 
 def absolute(path: str) -> str:
+    """Jobs run in directories of their own."""
     return os.path.abspath(path)
 
 
@@ -61,9 +62,11 @@ def oscrun_command(oscrun: str, routes: str, ranks: int) -> list[str]:
 
 def run(command: list[str], timeout: float) -> Outcome:
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile("w+") as log:
-        job = subprocess.Popen(command, cwd=scratch, env={**os.environ, "TMPDIR": scratch},
+        # Loading hwloc's plugins would be most of a short job's time.
+        env = {**os.environ, "TMPDIR": scratch, "HWLOC_PLUGINS_PATH": scratch}
+        job = subprocess.Popen(command, cwd=scratch, env=env,
                                stdin=subprocess.DEVNULL, stdout=log, stderr=log,
-                               start_new_session=True)
+                               preexec_fn=os.setpgrp)
         problem = ""
         try:
             job.wait(timeout)
