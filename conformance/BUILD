@@ -105,9 +105,7 @@ ON_VERBS = {
 # What //... includes. The guest is emulated, so the others are left to .ci/full.
 QUICK = [
     "cpu",
-    "lossy_nic",
     "mixed_nic",
-    "openmpi",
 ]
 
 # Each takes a different sample.

@@ -1,11 +1,18 @@
 # shellcheck shell=bash disable=SC2034,SC2154
 # The verbs transport, on this host's RDMA device or else in the Soft-RoCE guest.
 
-slow_stages+=(verbs verbs_matrix verbs_library)
+quick_stages+=(verbs)
+slow_stages+=(verbs_samples verbs_matrix verbs_library)
 
 # The transport's own tests, and samples of the matrix that conformance/BUILD lists.
 stage_verbs() {
   local targets=(//...)
+  bazel_test --config=verbs
+}
+
+# The choice of ports, and a sample of the matrix in every configuration.
+stage_verbs_samples() {
+  local targets=(//tools/guest:devices_test //conformance:verbs_tests)
   bazel_test --config=verbs
 }
 

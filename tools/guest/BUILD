@@ -43,5 +43,5 @@ sh_test(
     args = ["$(rootpath %s)" % program for program in PROGRAMS],
     data = PROGRAMS + ["two_sockets.xml"],
     env = {"RXE_DEVICES": "2"},
-    tags = VERBS_TAGS,
+    tags = VERBS_TAGS + ["manual"],
 )
