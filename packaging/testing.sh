@@ -31,11 +31,12 @@ snapshot() {
   git -C "$1" reset -q --hard
 }
 
-# Each module under `work` that was built has a server, and output elsewhere.
+# Each module that uses the snapshot has a server, and output elsewhere.
 clean_up() {
-  local link
-  for link in "$work"/*/bazel-out; do
-    [[ ! -L $link ]] || (cd "${link%/*}" && "$checkout/tools/bazelw" clean --expunge 2>/dev/null)
+  local module
+  for module in "$work"/*/MODULE.bazel; do
+    [[ -f $module && $module != "$work"/osc/* ]] || continue
+    (cd "${module%/*}" && "$checkout/tools/bazelw" clean --expunge 2>/dev/null) || true
   done
   rm -rf "$work"
 }
