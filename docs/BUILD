@@ -3,7 +3,10 @@ load("//tools:job.bzl", "osc_job", "osc_job_test")
 
 filegroup(
     name = "pages",
-    srcs = glob(["*.md"]),
+    srcs = glob([
+        "*.md",
+        "*.svg",
+    ]),
     visibility = ["//packaging:__pkg__"],
 )
 
