@@ -18,6 +18,7 @@ using Completion = transport::Port::Completion;
 constexpr std::chrono::milliseconds kBlockadeTime(1);
 constexpr int kTriesBeforeQueueing = 4;
 constexpr std::chrono::nanoseconds kBackOffTime(800);
+constexpr std::chrono::milliseconds kTimeBeforeQueueing(100);
 
 }  // namespace
 
@@ -92,11 +93,27 @@ absl::Status Locks::Lock(int rank, LockType type) {
   }
   OSC_RETURN_IF_ERROR(ConfirmEarlierLocks());
   if (Control* const control = ControlOf(port_, rank)) {
-    if (GripOn(rank, port_.rank()).TryLock(type)) return absl::OkStatus();
+    const Grip grip = GripOn(rank, port_.rank());
+    if (grip.TryLock(type)) return absl::OkStatus();
     // Handing the lock on in turn costs several cache lines' journeys, so queueing comes second.
     for (int tries = 0; tries < kTriesBeforeQueueing && !port_.streamed(); ++tries) {
       transport::BackOff(kBackOffTime);
-      if (GripOn(rank, port_.rank()).TryLock(type)) return absl::OkStatus();
+      if (grip.TryLock(type)) return absl::OkStatus();
+    }
+    // With more ranks than cores it costs a time slice, and a queue that writers keep joining never
+    // ends. So behind other writers, one stays out of it for a while. Readers yield only to a
+    // queue.
+    bool held = false;
+    const Clock::time_point queues_at = Clock::now() + kTimeBeforeQueueing;
+    const auto stop_trying = [&] {
+      const uint64_t state = control->lock.state.load();
+      held = held || (state == 0 && grip.TryLock(type));
+      return held || (state & LockWords::kReaders) != 0 || host_->host.readers.load() != 0 ||
+             Clock::now() >= queues_at;
+    };
+    if (type == LockType::kExclusive && !port_.streamed()) {
+      OSC_RETURN_IF_ERROR(Await(stop_trying, rank));
+      if (held) return absl::OkStatus();
     }
     LockAttempt attempt(control->lock, host_->host, type);
     return Await([&] { return attempt.Advance(); }, rank);
