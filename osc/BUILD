@@ -45,6 +45,7 @@ osc_cc_library(
         "epoch.cc",
         "hints.cc",
         "notified.cc",
+        "operation.h",
         "operations.cc",
         "request.cc",
         "untyped_window.cc",

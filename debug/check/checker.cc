@@ -247,12 +247,13 @@ void Checker::ReleaseCells(const Operation& operation, Target& target) {
 
 void Checker::Report(int rank, std::vector<OpenAccess>& accesses, const Selection& selection,
                      std::optional<Stamp> end) {
-  const auto selected = std::ranges::stable_partition(
-      accesses, [&](const OpenAccess& access) { return !selection.Has(access.id, access.thread); });
-  if (selected.empty()) return;
+  const auto selected = std::stable_partition(
+      accesses.begin(), accesses.end(),
+      [&](const OpenAccess& access) { return !selection.Has(access.id, access.thread); });
+  if (selected == accesses.end()) return;
   transport::Writer report = Exchange::StartReport();
-  Review::AddAccesses(report, selected, end);
-  accesses.erase(selected.begin(), selected.end());
+  Review::AddAccesses(report, {selected, accesses.end()}, end);
+  accesses.erase(selected, accesses.end());
   exchange_.Report(rank, report);
 }
 
