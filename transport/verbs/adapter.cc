@@ -86,9 +86,9 @@ void CompletionQueue::Disarm() {
   armed_ = false;
 }
 
-absl::StatusOr<std::unique_ptr<Adapter>> Adapter::Open(Port opened, std::chrono::seconds timeout) {
+absl::StatusOr<std::unique_ptr<Adapter>> Adapter::Open(Port chosen, std::chrono::seconds timeout) {
   std::unique_ptr<Adapter> adapter(new Adapter);
-  const Port& port = adapter->port_ = std::move(opened);
+  const Port& port = adapter->port_ = std::move(chosen);
   adapter->ack_timeout_ = AckTimeout(port.device, timeout);
   adapter->domain_.reset(Ibv().alloc_pd(port.context.get()));
   if (adapter->domain_ == nullptr) return SystemError("ibv_alloc_pd");

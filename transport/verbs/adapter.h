@@ -76,7 +76,7 @@ class CompletionQueue {
 class Adapter {
  public:
   // A queue pair gives up on a port that is silent for about `timeout`.
-  static absl::StatusOr<std::unique_ptr<Adapter>> Open(Port port, std::chrono::seconds timeout);
+  static absl::StatusOr<std::unique_ptr<Adapter>> Open(Port chosen, std::chrono::seconds timeout);
 
   const Port& port() const { return port_; }
   const PortAddress& address() const { return address_; }
