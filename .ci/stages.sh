@@ -54,11 +54,22 @@ on_files() {
 
 stage_test() { bazel_test; }
 
-stage_asan() { sanitize asan; }
+# Each sanitizer compiles everything again, so these keep to the library's own tests, and
+# `.ci/full sanitizers` runs all.
+beyond_the_library=(-//conformance/... -//debug/test:matrix_test -//docs/... -//examples/...
+  -//reliability/soak/...)
 
-stage_tsan() { sanitize tsan; }
+stage_asan() { sanitize asan "${beyond_the_library[@]}"; }
 
-sanitize() { bazel_test --config="$1" --build_tests_only --test_tag_filters=-no-sanitizer; }
+stage_tsan() {
+  sanitize tsan "${beyond_the_library[@]}" -//accumulate/... -//transport/layout/...
+}
+
+# Usage: sanitize CONFIG [-PATTERN]...
+sanitize() {
+  local targets=("${targets[@]}" "${@:2}")
+  bazel_test --config="$1" --build_tests_only --test_tag_filters=-no-sanitizer
+}
 
 stage_lint() {
   stage_format
