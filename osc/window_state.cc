@@ -91,7 +91,7 @@ void WindowState::Prepare() {
   if (tools.observing()) return;
   for (int rank = 0; rank < port.size(); ++rank) {
     const transport::Member& member = port.member(rank);
-    lanes[static_cast<size_t>(rank)].queues = rank != port.rank();
+    lanes[static_cast<size_t>(rank)].queues = rank != port.rank() && !port.nic_domain();
     if (!member.mapped) continue;
     lanes[static_cast<size_t>(rank)] = {.base = member.base,
                                         .cells = member.size / member.disp_unit,

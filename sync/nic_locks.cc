@@ -50,6 +50,8 @@ bool NicLocks::Acquire(int rank, LockType type, Clock::time_point deadline) {
     if (now - checked >= transport::kProbeInterval) {
       checked = now;
       CheckClaimants(rank);
+      // The waits below are each too short to count as lasting.
+      if (const auto hook = transport::wait_hooks.lasting.load(std::memory_order_relaxed)) hook();
     }
     port_.engine()
         .Wait([&] { return Clock::now() >= now + pause; },
