@@ -28,6 +28,7 @@ osc_cc_library(
     textual_hdrs = ["vector_kernels.cc"],
     deps = [
         ":element",
+        "//transport:copy",
         "@highway//:hwy",
     ],
 )
@@ -74,6 +75,7 @@ osc_cc_library(
     deps = [
         ":element",
         ":kernels",
+        "//transport:copy",
         "//transport:cpu",
         "//transport:engine",
         "//transport:error",

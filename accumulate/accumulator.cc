@@ -5,6 +5,7 @@
 #include "accumulate/staged_update.h"
 #include "transport/error.h"
 #include "transport/series.h"
+#include "transport/wire.h"
 
 namespace osc::accumulate {
 namespace {

@@ -13,8 +13,8 @@
 #include "accumulate/element.h"
 #include "accumulate/kernels.h"
 #include "accumulate/stripes.h"
+#include "transport/copy.h"
 #include "transport/port.h"
-#include "transport/wire.h"
 
 namespace osc::accumulate {
 
@@ -43,7 +43,7 @@ struct Update {
 [[gnu::always_inline]] inline void UpdateRun(const Update& update, std::byte* target, size_t size,
                                              const std::byte* source, std::byte* result) {
   if (size == SizeOf(update.type)) return UpdateOne(update, target, source, result);
-  if (result != nullptr) std::memmove(result, target, size);
+  if (result != nullptr) transport::CopyBytes(result, target, size);
   Reduce(update.op, update.type, target, source, size >> std::countr_zero(SizeOf(update.type)));
 }
 

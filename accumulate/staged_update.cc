@@ -21,8 +21,6 @@ using transport::RemoteRegion;
 using transport::Source;
 
 constexpr uint64_t kLongestPiece = 4 * transport::kPieceSize;
-constexpr Clock::duration kFirstPause = std::chrono::microseconds(10);
-constexpr Clock::duration kLongestPause = std::chrono::milliseconds(1);
 
 class StagedPiece final : public transport::Errand {
  public:
@@ -118,8 +116,7 @@ class StagedPiece final : public transport::Errand {
     // Waiting with lower stripes only, no two origins can wait for each other.
     const Stripes::Set higher = held_ >> first << first;
     missing_ |= higher;
-    not_before_ = Clock::now() + pause_;
-    pause_ = std::min(2 * pause_, kLongestPause);
+    not_before_ = Clock::now() + pause_.Next();
     stage_ = Stage::kLock;
     return Release(higher);
   }
@@ -162,7 +159,7 @@ class StagedPiece final : public transport::Errand {
   Stripes::Set asked_ = 0;
   std::array<uint64_t, Stripes::kCount> holders_ = {};
   Clock::time_point not_before_;
-  Clock::duration pause_ = kFirstPause;
+  transport::GrowingPause pause_;
   std::vector<std::byte> cells_;
   std::vector<std::byte> operand_;
 };

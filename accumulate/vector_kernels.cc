@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "accumulate/operators.h"
+#include "transport/copy.h"
 
 // On x86 that leaves the baseline, AVX2 and AVX-512. The bits below HWY_AVX3_DL are its successors.
 #define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3_DL | (HWY_AVX3_DL - 1))
@@ -76,7 +77,7 @@ struct Vectors {
     if constexpr (kOp == Op::kNoOp) {
       return;
     } else if constexpr (kOp == Op::kReplace) {
-      if (bytes != 0) std::memmove(target, source, bytes);
+      transport::CopyBytes(target, source, bytes);
     } else if constexpr (kOp == Op::kMinLoc || kOp == Op::kMaxLoc || alignof(T) > 8) {
       CombineEach<kOp, T>(target, source, bytes);
     } else {

@@ -72,6 +72,7 @@ osc_cc_library(
         "//debug",
         "//sync",
         "//sync:modes",
+        "//transport:copy",
         "//transport:engine",
         "//transport:error",
         "//transport:settings",

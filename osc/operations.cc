@@ -3,6 +3,7 @@
 
 #include "osc/operation.h"
 #include "osc/untyped_window.h"
+#include "transport/copy.h"
 
 namespace osc {
 namespace {
@@ -17,11 +18,10 @@ using transport::Source;
 template <typename Side>
 [[gnu::always_inline]] inline size_t DenseSize(const Side& side) {
   const transport::Shape& shape = side.layout.shape();
-  int64_t size = 0;
+  Pattern run;
   const bool dense = shape.contiguous() && shape.data_begin() == 0 && side.count > 0 &&
-                     (side.count == 1 || shape.extent() == static_cast<int64_t>(shape.size())) &&
-                     !__builtin_mul_overflow(shape.size(), side.count, &size);
-  return dense ? static_cast<size_t>(size) : 0;
+                     Pattern::TryOf(shape, static_cast<uint64_t>(side.count), run);
+  return dense ? run.size : 0;
 }
 
 // Whether a local side is the same run of the same elements as the target.

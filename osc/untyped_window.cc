@@ -83,27 +83,31 @@ Verb VerbOf(transport::Port::Completion completion) {
   return completion == transport::Port::Completion::kLocal ? Verb::kFlushLocal : Verb::kFlush;
 }
 
+absl::Status AttachRegion(transport::Port& port, void* base, int64_t size) {
+  OSC_RETURN_IF_ERROR(CheckDynamic(port));
+  if (size < 0) return Error(ErrorClass::kSize, "the size is negative");
+  if (base == nullptr && size > 0) return Error(ErrorClass::kBase, "the base is null");
+  return port.regions().Attach(reinterpret_cast<uintptr_t>(base), static_cast<uint64_t>(size));
+}
+
+absl::Status DetachRegion(transport::Port& port, const void* base) {
+  OSC_RETURN_IF_ERROR(CheckDynamic(port));
+  OSC_RETURN_IF_ERROR(port.regions().Detach(reinterpret_cast<uintptr_t>(base)));
+  // The caller may free the memory next.
+  port.StopLending();
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status UntypedWindow::Attach(void* base, int64_t size) {
   const Guard guard(state_->port.engine());
-  absl::Status status = CheckDynamic(state_->port);
-  if (size < 0) status.Update(Error(ErrorClass::kSize, "the size is negative"));
-  if (base == nullptr && size > 0) status.Update(Error(ErrorClass::kBase, "the base is null"));
-  if (status.ok()) {
-    status = state_->port.regions().Attach(reinterpret_cast<uintptr_t>(base),
-                                           static_cast<uint64_t>(size));
-  }
-  return state_->Describe("Attach", std::move(status));
+  return state_->Describe("Attach", AttachRegion(state_->port, base, size));
 }
 
 absl::Status UntypedWindow::Detach(const void* base) {
   const Guard guard(state_->port.engine());
-  absl::Status status = CheckDynamic(state_->port);
-  if (status.ok()) status = state_->port.regions().Detach(reinterpret_cast<uintptr_t>(base));
-  // The caller may free the memory next.
-  if (status.ok()) state_->port.StopLending();
-  return state_->Describe("Detach", std::move(status));
+  return state_->Describe("Detach", DetachRegion(state_->port, base));
 }
 
 absl::Status UntypedWindow::Fence(Assertions assertions) {

@@ -26,6 +26,7 @@
 #include "osc/window_state.h"
 #include "osc/world.h"
 #include "sync/modes.h"
+#include "transport/copy.h"
 
 namespace osc {
 

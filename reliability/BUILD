@@ -1,4 +1,4 @@
-load("//tools:build_defs.bzl", "osc_cc_library")
+load("//tools:build_defs.bzl", "osc_cc_library", "osc_cc_test")
 
 package(default_visibility = [":__subpackages__"])
 
@@ -27,5 +27,18 @@ osc_cc_library(
     deps = [
         "//osc",
         "@googletest//:gtest",
+    ],
+)
+
+osc_cc_test(
+    name = "own_memory_test",
+    srcs = ["own_memory_test.cc"],
+    # The sanitizers do not support forks of a process with threads.
+    tags = ["no-sanitizer"],
+    deps = [
+        ":forked_job",
+        "//osc:testing",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
     ],
 )

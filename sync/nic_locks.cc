@@ -16,8 +16,6 @@ namespace {
 using transport::Clock;
 using transport::RemoteRegion;
 
-constexpr Clock::duration kFirstPause = std::chrono::microseconds(10);
-constexpr Clock::duration kLongestPause = std::chrono::milliseconds(1);
 // How long LockAll holds some locks while it waits for another, whose holder may want one of them.
 // It outlasts a reader's patience with waiting writers.
 constexpr std::chrono::milliseconds kBlockadeTime(100);
@@ -39,8 +37,8 @@ bool NicLocks::Acquire(int rank, LockType type, Clock::time_point deadline) {
   HostWords no_host{};
   BasicLockAttempt<NicWord> attempt(words, no_host, type);
   Clock::time_point checked = Clock::now();
-  for (Clock::duration pause = kFirstPause; !attempt.Advance() && port_.status().ok();
-       pause = std::min(2 * pause, kLongestPause)) {
+  transport::GrowingPause pause;
+  while (!attempt.Advance() && port_.status().ok()) {
     const Clock::time_point now = Clock::now();
     if (now >= deadline) {
       attempt.WithdrawReader();
@@ -54,7 +52,7 @@ bool NicLocks::Acquire(int rank, LockType type, Clock::time_point deadline) {
       if (const auto hook = transport::wait_hooks.lasting.load(std::memory_order_relaxed)) hook();
     }
     port_.engine()
-        .Wait([&] { return Clock::now() >= now + pause; },
+        .Wait([end = now + pause.Next()] { return Clock::now() >= end; },
               [&](bool /*probe*/) { return port_.status(); }, {.naps = true})
         .IgnoreError();
   }

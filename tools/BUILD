@@ -1,5 +1,5 @@
 load("@rules_shell//shell:sh_test.bzl", "sh_test")
-load("//tools:build_defs.bzl", "osc_cc_binary", "osc_cc_library")
+load("//tools:build_defs.bzl", "osc_cc_binary", "osc_cc_library", "version_define")
 
 exports_files([
     "exec_arguments.sh",
@@ -27,7 +27,7 @@ osc_cc_library(
 osc_cc_binary(
     name = "osc_info",
     srcs = ["osc_info.cc"],
-    local_defines = ['OSC_VERSION=\\"%s\\"' % (module_version() or "unversioned")],
+    local_defines = [version_define()],
     visibility = ["//visibility:public"],
     deps = [
         "//osc",

@@ -17,6 +17,7 @@ _ABSEIL = [
     "function_ref",
     "hash",
     "inlined_vector",
+    "node_hash_map",
     "status",
     "statusor",
     "str_format",

@@ -1,4 +1,4 @@
-load("//tools:build_defs.bzl", "osc_cc_library")
+load("//tools:build_defs.bzl", "osc_cc_library", "osc_cc_test")
 
 osc_cc_library(
     name = "error",
@@ -50,6 +50,12 @@ osc_cc_library(
 )
 
 osc_cc_library(
+    name = "copy",
+    hdrs = ["copy.h"],
+    visibility = ["//:__subpackages__"],
+)
+
+osc_cc_library(
     name = "wire",
     hdrs = ["wire.h"],
     visibility = ["//:__subpackages__"],
@@ -59,6 +65,7 @@ osc_cc_library(
 osc_cc_library(
     name = "engine",
     srcs = [
+        "chooser.cc",
         "direct.cc",
         "directory.cc",
         "engine.cc",
@@ -79,6 +86,7 @@ osc_cc_library(
     ],
     hdrs = [
         "access.h",
+        "chooser.h",
         "direct.h",
         "directory.h",
         "engine.h",
@@ -104,6 +112,7 @@ osc_cc_library(
         "//sync:__pkg__",
     ],
     deps = [
+        ":copy",
         ":cpu",
         ":descriptor",
         ":error",
@@ -116,6 +125,7 @@ osc_cc_library(
         "@abseil-cpp//absl/container:btree",
         "@abseil-cpp//absl/container:flat_hash_map",
         "@abseil-cpp//absl/container:inlined_vector",
+        "@abseil-cpp//absl/container:node_hash_map",
         "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
@@ -124,3 +134,21 @@ osc_cc_library(
         "@hwloc",
     ],
 )
+
+[osc_cc_test(
+    name = name,
+    size = "small",
+    srcs = [name + ".cc"],
+    deps = [
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
+    ] + deps,
+) for name, deps in {
+    "chooser_test": [":engine"],
+    "copy_test": [":copy"],
+    "regions_test": [
+        ":engine",
+        ":error",
+        "//transport/layout",
+    ],
+}.items()]

@@ -1,8 +1,10 @@
 // The few processor and clock primitives that waiting and ordering need.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <utility>
 
 namespace osc::transport {
 
@@ -32,5 +34,16 @@ inline void Pause() {
 inline void BackOff(Clock::duration time) {
   for (const Clock::time_point end = Clock::now() + time; Clock::now() < end;) Pause();
 }
+
+// The pauses between attempts on a lock across a network.
+class GrowingPause {
+ public:
+  Clock::duration Next() { return std::exchange(next_, std::min(2 * next_, kLongest)); }
+
+ private:
+  static constexpr Clock::duration kLongest = std::chrono::milliseconds(1);
+
+  Clock::duration next_ = std::chrono::microseconds(10);
+};
 
 }  // namespace osc::transport

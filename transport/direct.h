@@ -47,6 +47,13 @@ class Direct {
 
   // A small transfer rides with the stream while that has work outstanding, which it must not pass.
   bool Suits(const Access& target, const Pattern& local, bool stream_idle) const;
+  // False once the region has withdrawn its direct path, which leaves transfers to the stream.
+  bool usable() const {
+    return region_ != nullptr && (always_ || region_->direct_threshold() != SIZE_MAX);
+  }
+  // Whether transfers end within the call, so that this CPU does all their work.
+  bool blocks() const { return region_ != nullptr && !always_ && Blocks(*region_); }
+  static bool Blocks(const RemoteRegion& region) { return region.copy_limit() == SIZE_MAX; }
   // The size below which no transfer suits, or kPieceSize if that is less.
   uint64_t SmallestTransfer() const;
   template <typename Byte>

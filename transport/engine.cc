@@ -162,7 +162,10 @@ absl::Status Engine::Wait(absl::FunctionRef<bool()> done,
     }
     if (spin || worked) {
       Breathe();
-    } else if (idle < kYieldTime && idle_since + idle >= shun_yields_until_) {
+      continue;
+    }
+    ++stalls_;
+    if (idle < kYieldTime && idle_since + idle >= shun_yields_until_) {
       Yield();
     } else {
       DozeOnAlarm(done, alarm);
@@ -263,20 +266,25 @@ bool Engine::TryProgress() {
 
 bool Engine::Poll() noexcept {
   bool worked = PushPending();
-  delivering_ = true;
   bool received = false;
   for (size_t index = 0; index < directory_.size(); ++index) {
     Transport* const transport = directory_.transports()[index];
     Delivery delivery(*this, index);
-    if (transport != nullptr && transport->Poll(delivery)) received = true;
+    if (transport == nullptr) continue;
+    delivering_ = true;
+    const bool heard = transport->Poll(delivery);
+    delivering_ = false;
+    // Replies need not wait for the other transports.
+    if (heard && retries_.empty()) PushPending();
+    received = received || heard;
   }
-  delivering_ = false;
+  const bool retries = !retries_.empty();
   for (size_t turns = retries_.size(); turns != 0 && !retries_.empty(); --turns) {
     Sink* const sink = retries_.front();
     retries_.erase(retries_.begin());
     received = sink->Retry() || received;
   }
-  if (received) PushPending();
+  if (received && retries) PushPending();
   if (worked || received) Notify();
   return worked || received;
 }

@@ -128,6 +128,9 @@ class Engine {
   Statistics& statistics() { return statistics_; }
   // Whether the caller runs inside a transport's Poll.
   bool delivering() const { return delivering_; }
+  // How often a wait has given up its core for lack of news.
+  uint32_t stalls() const { return stalls_; }
+  bool has_progress_thread() const { return progress_thread_ != nullptr; }
 
  private:
   friend class Guard;
@@ -160,6 +163,7 @@ class Engine {
   bool left_work_ = false;
   bool delivering_ = false;
   bool troubled_ = false;
+  uint32_t stalls_ = 0;
   // The last yield ran another thread, so spinning would only hold up a rank that shares this core.
   bool crowded_ = false;
   // A yield lost the core for a whole time slice. A sleeper gets it back sooner, so until this

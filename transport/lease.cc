@@ -43,6 +43,7 @@ absl::StatusOr<bool> Route::TryLeased(const Access& target, const Buffer<Byte>& 
   const bool usable = region != nullptr &&
                       (region->mapped() != nullptr || target.size >= region->direct_threshold());
   leases_ = region != nullptr;
+  contested_ = leases_ && (region->mapped() != nullptr || Direct::Blocks(*region));
   absl::Status status;
   for (uint64_t done = 0; usable && status.ok() && done < target.size; done += kStep) {
     if (done != 0) port_.engine().Intermission();

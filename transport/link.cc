@@ -5,6 +5,7 @@
 #include <new>
 
 #include "absl/strings/str_cat.h"
+#include "transport/copy.h"
 #include "transport/engine.h"
 #include "transport/error.h"
 
@@ -98,7 +99,7 @@ std::span<const std::byte> Link::ReceivePartial(std::span<const std::byte> bytes
 
 std::span<const std::byte> Link::ReceiveBulk(std::span<const std::byte> bytes) {
   const size_t size = std::min(bytes.size(), bulk_left_);
-  if (bulk_to_ != nullptr) std::memcpy(bulk_to_, bytes.data(), size);
+  if (bulk_to_ != nullptr) CopyBytes(bulk_to_, bytes.data(), size);
   Landed(size);
   return bytes.subspan(size);
 }

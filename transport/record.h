@@ -7,7 +7,7 @@
 namespace osc::transport {
 
 // Compared when processes join. Raise it with any change to a record or a control block.
-inline constexpr uint32_t kProtocolVersion = 3;
+inline constexpr uint32_t kProtocolVersion = 4;
 
 // Data that passes through a record is cut into pieces of this size, a multiple of every element's.
 inline constexpr size_t kPieceSize = size_t{16} * 1024;
@@ -51,6 +51,7 @@ enum RecordFlag : uint8_t {
   // A put, get or accumulate holds a uint32 size, then a uint64 offset and any data for each of
   // several requests of that size.
   kSeries = 32,
+  kBulkReply = 64,  // A get is into one run, so its reply may be a kBulk record.
 };
 
 struct Record {

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cstring>
 #include <new>
+#include <type_traits>
 #include <utility>
 
+#include "transport/copy.h"
 #include "transport/error.h"
 #include "transport/port.h"
 #include "transport/wire.h"
@@ -20,6 +22,8 @@ constexpr uint64_t kBorrowedPerPush = 16 * kPieceSize;
 // From here on, a lease's round trip is small beside the copy that it saves.
 constexpr uint64_t kLeaseThreshold = kPieceSize;
 constexpr size_t kMaxRefusals = 1024;
+// Their extra cost is about that of one slow answer.
+constexpr uint32_t kDetours = 32;
 
 }  // namespace
 
@@ -32,7 +36,8 @@ Route::Route(Port& port, int rank, Link& link, const Selector& selector)
               /*always=*/port.nic_domain() && port.member(rank).control == nullptr),
       copy_limit_(direct_.SmallestTransfer()),
       update_limit_(port.nic_domain() ? 0 : kPieceSize),
-      leases_(port.flavor() == Flavor::kDynamic && port.member(rank).attaches) {
+      leases_(port.flavor() == Flavor::kDynamic && port.member(rank).attaches),
+      contested_(direct_.blocks()) {
   shapes_.fill(UINT64_MAX);
 }
 
@@ -47,15 +52,55 @@ absl::Status Route::AwaitDirectRoom() {
   return absl::OkStatus();
 }
 
+bool Route::TakeDetour(const Access& target, const Pattern& local) {
+  if (detours_left_ == 0) return false;
+  // Those that follow in the same batch are better off in the stream.
+  copy_limit_ = direct_.SmallestTransfer();
+  // The kernel copies less than a word byte by byte, which a rank that polls a flag could see.
+  const uint64_t start = target.offset + static_cast<uint64_t>(target.pattern.begin);
+  const bool words = (start | target.size) % sizeof(uint64_t) == 0;
+  const bool idle = confirmed() && !direct_.pending();
+  if (!words || !idle || target.size >= copy_limit_ || !direct_.usable() ||
+      !target.pattern.contiguous() || !local.contiguous()) {
+    return false;
+  }
+  --detours_left_;
+  return true;
+}
+
+void Route::NoteAnswer(bool slow) {
+  if (chooser_ != nullptr) chooser_->StreamConfirmed(load_);
+  if (std::exchange(last_answer_was_slow_, slow) && slow && direct_.blocks()) {
+    detours_left_ = kDetours;
+  }
+}
+
 template <typename Byte>
 absl::StatusOr<bool> Route::TryDirect(const Access& target, const Buffer<Byte>& buffer) {
-  if (leases_ && target.size >= kLeaseThreshold && target.pattern.contiguous() &&
-      buffer.pattern.contiguous()) {
-    return TryLeased(target, buffer);
+  if (TakeDetour(target, buffer.pattern)) return TryRegion(target, buffer);
+  const bool leased = leases_ && target.size >= kLeaseThreshold && target.pattern.contiguous() &&
+                      buffer.pattern.contiguous();
+  if (!leased && !direct_.Suits(target, buffer.pattern, confirmed())) return false;
+  Contest* contest = nullptr;
+  // Without progress threads, a trial of the stream could wait for the target for ever.
+  if (contested_ && port_.engine().has_progress_thread()) {
+    if (chooser_ == nullptr) chooser_ = std::make_unique<Chooser>();
+    contest = &chooser_->ContestFor(/*puts=*/std::is_const_v<Byte>, target.size);
+    if (contest->Choose() == Path::kStream) {
+      chooser_->StreamStarted(*contest, load_);
+      return false;
+    }
   }
-  if (!direct_.Suits(target, buffer.pattern, confirmed())) return false;
-  // It must not overtake a lock request, or the messages of an earlier epoch.
-  if (!confirmed()) OSC_RETURN_IF_ERROR(Await(RemoteTicket()));
+  // It must not overtake a lock request, or the messages of an earlier epoch. A lease follows them.
+  if (!confirmed() && !leased) OSC_RETURN_IF_ERROR(Await(RemoteTicket()));
+  const Clock::time_point began = contest != nullptr ? Clock::now() : Clock::time_point();
+  absl::StatusOr<bool> started = leased ? TryLeased(target, buffer) : TryRegion(target, buffer);
+  if (contest != nullptr) contest->Report(Path::kDirect, Clock::now() - began, target.size);
+  return started;
+}
+
+template <typename Byte>
+absl::StatusOr<bool> Route::TryRegion(const Access& target, const Buffer<Byte>& buffer) {
   const uint64_t step =
       std::min(StepFor(target.pattern, kCredit), StepFor(buffer.pattern, kCredit));
   for (uint64_t position = 0; position < target.size; position += step) {
@@ -64,8 +109,7 @@ absl::StatusOr<bool> Route::TryDirect(const Access& target, const Buffer<Byte>& 
     const Place place = {target.offset, target.pattern, position,
                          std::min(step, target.size - position)};
     if (const absl::Status status = direct_.Start(place, buffer); !status.ok()) {
-      // A region that has withdrawn its direct path leaves the transfer to the stream.
-      if (!direct_.Suits(target, buffer.pattern, /*stream_idle=*/true)) return false;
+      if (!direct_.usable()) return false;
       return NameRank(status);
     }
   }
@@ -103,7 +147,7 @@ absl::Status Route::Transfer(const Request& request, const Access& target, const
                     (kind == Kind::kPut ? borrow : kind == Kind::kGet && !scatter);
   Request piece = request;
   if (destination != nullptr) piece.record.flags |= kFetch;
-  if (bulk && borrow) piece.record.flags |= kBulk;
+  if (bulk) piece.record.flags |= borrow ? kBulk : kBulkReply;
 
   const auto kept = scatter ? std::make_shared<const KeptPattern>(destination->pattern) : nullptr;
   const uint64_t step = bulk ? kMaxBulkSize : kPieceSize;
@@ -238,8 +282,15 @@ bool Route::Reached(const Ticket& ticket) {
 }
 
 absl::Status Route::Await(const Ticket& ticket) {
-  return port_.engine().Wait([&] { return Reached(ticket); },
-                             [&](bool probe) { return Health(probe); });
+  Engine& engine = port_.engine();
+  const uint32_t stalls = engine.stalls();
+  absl::Status status =
+      engine.Wait([&] { return Reached(ticket); }, [&](bool probe) { return Health(probe); });
+  if (!contested_ || !confirmed()) return status;
+  if (std::exchange(noted_, load_) != load_) NoteAnswer(/*slow=*/engine.stalls() != stalls);
+  // The next transfer takes the general path, which has the detour.
+  if (detours_left_ != 0) copy_limit_ = 0;
+  return status;
 }
 
 absl::Status Route::Health(bool probe) const { return port_.Health(rank_, probe); }

@@ -16,6 +16,8 @@
 
 #include "absl/status/statusor.h"
 #include "transport/access.h"
+#include "transport/chooser.h"
+#include "transport/copy.h"
 #include "transport/direct.h"
 #include "transport/layout/pattern.h"
 #include "transport/link.h"
@@ -167,7 +169,12 @@ class Route {
   template <typename Byte>
   absl::StatusOr<bool> TryDirect(const Access& target, const Buffer<Byte>& buffer);
   template <typename Byte>
+  absl::StatusOr<bool> TryRegion(const Access& target, const Buffer<Byte>& buffer);
+  template <typename Byte>
   absl::StatusOr<bool> TryLeased(const Access& target, const Buffer<Byte>& buffer);
+  // Whether a small transfer should spare a target that has been slow to answer.
+  bool TakeDetour(const Access& target, const Pattern& local);
+  void NoteAnswer(bool slow);
   absl::Status AwaitDirectRoom();
   absl::Status NameRank(const absl::Status& status) const;
 
@@ -177,9 +184,16 @@ class Route {
   const Selector selector_;
   Direct direct_;
   // Puts and gets, and accumulates, below these sizes are always one piece of the stream.
-  const uint64_t copy_limit_;
+  uint64_t copy_limit_;
   const uint64_t update_limit_;
   bool leases_;
+  // Direct transfers block, so the stream may be the faster way.
+  bool contested_;
+  std::unique_ptr<Chooser> chooser_;
+  // The load at the last answer.
+  uint64_t noted_ = 0;
+  bool last_answer_was_slow_ = false;
+  uint32_t detours_left_ = 0;
 
   uint64_t load_ = 0;
   uint64_t admitted_ = 0;

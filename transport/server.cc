@@ -3,6 +3,7 @@
 #include <cstring>
 #include <utility>
 
+#include "transport/copy.h"
 #include "transport/port.h"
 #include "transport/series.h"
 
@@ -46,7 +47,7 @@ bool Server::Retry() {
     if (held.bulk.empty()) {
       if (!Handle(held.record, held.body)) break;
     } else if (std::byte* const to = BulkDestination(held.record, held.body, held.bulk.size())) {
-      std::memcpy(to, held.bulk.data(), held.bulk.size());
+      CopyBytes(to, held.bulk.data(), held.bulk.size());
     }
     held_bytes_ -= sizeof(Held) + held.body.size() + held.bulk.size();
     held_.pop_front();
@@ -111,16 +112,15 @@ void Server::CopySeries(const Record& record, std::span<const std::byte> body) {
   Place place;
   if (!Locate(record, reader, /*carries_data=*/false, place)) return;
   const std::byte* const base = Displace(port_.local_base(), place.offset);
-  if (!place.pattern.contiguous()) {
-    if (place.size > kPieceSize) return Reject("an oversized piece");
-    Pack(place.pattern, base, place.position, {Reply(place.size), place.size});
-  } else if (place.size <= kPieceSize) {
-    CopyBytes(Reply(place.size), base + place.position, place.size);
-  } else {
+  if (place.pattern.contiguous() && (record.flags & kBulkReply) != 0) {
     link_.Select(selector_);
     Store(link_.Append({.kind = Kind::kReply, .flags = kBulk, .size = sizeof place.size}),
           place.size);
     last_borrowed_ = link_.Borrow({base + place.position, place.size});
+  } else if (place.size <= kPieceSize) {
+    Pack(place.pattern, base, place.position, {Reply(place.size), place.size});
+  } else {
+    Reject("an oversized piece");
   }
 }
 

@@ -9,17 +9,6 @@
 
 namespace osc::transport {
 
-// memmove, without the call for the sizes of scalars.
-inline void CopyBytes(void* to, const void* from, size_t size) {
-  if (size == 8) {
-    std::memmove(to, from, 8);
-  } else if (size == 4) {
-    std::memmove(to, from, 4);
-  } else if (size != 0) {
-    std::memmove(to, from, size);
-  }
-}
-
 template <typename T>
 std::byte* Store(std::byte* out, const T& value) {
   std::memcpy(out, &value, sizeof value);

@@ -1,7 +1,8 @@
 # shellcheck shell=bash disable=SC2154
 # osc as others get it: as a module, as a package, with other toolchains, and its manual.
 
-slow_stages+=(includes manual actions consumer tutorial package clang newer_libraries)
+quick_stages+=(includes manual actions)
+slow_stages+=(consumer tutorial package clang newer_libraries)
 
 includes_have_deps() { tools/bazelw query --output=xml //... | python3 -B packaging/check_includes.py; }
 

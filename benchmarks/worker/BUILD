@@ -1,4 +1,4 @@
-load("//tools:build_defs.bzl", "osc_cc_binary", "osc_cc_library")
+load("//tools:build_defs.bzl", "osc_cc_binary", "osc_cc_library", "version_define")
 
 package(default_visibility = ["//benchmarks:__pkg__"])
 
@@ -22,7 +22,7 @@ osc_cc_library(
         "transfer_data.h",
     ],
     linkopts = ["-pthread"],
-    local_defines = ['OSC_VERSION=\\"%s\\"' % (module_version() or "unversioned")],
+    local_defines = [version_define()],
 )
 
 # Bare code gets the vectors that a user's own loops would.

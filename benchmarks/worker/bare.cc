@@ -146,6 +146,8 @@ class BareSocket : public Bare {
       : Bare(world, spec, Memory::kCreate),
         socket_(socket(AF_INET, SOCK_STREAM, 0)),
         target_(window_.local() + static_cast<size_t>(spec.offset) * SizeOf(spec.type)) {
+    // Where the system's default paces, osc takes this too.
+    MustCall(setsockopt(socket_, IPPROTO_TCP, TCP_CONGESTION, "reno", 4) == 0, "setsockopt");
     sockaddr_in address = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
     auto* const generic = reinterpret_cast<sockaddr*>(&address);
     socklen_t size = sizeof address;

@@ -1,5 +1,5 @@
 load("@rules_shell//shell:sh_test.bzl", "sh_test")
-load("//tools:build_defs.bzl", "osc_cc_library")
+load("//tools:build_defs.bzl", "osc_cc_library", "version_define")
 
 package(default_visibility = ["//conformance:__subpackages__"])
 
@@ -39,7 +39,7 @@ osc_cc_library(
         "options.cc",
         "options.h",
     ],
-    local_defines = ['OSC_VERSION=\\"%s\\"' % (module_version() or "unversioned")],
+    local_defines = [version_define()],
     deps = [
         ":runner",
         "//conformance/model:plan",

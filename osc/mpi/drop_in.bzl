@@ -37,6 +37,7 @@ def drop_in(name, mpi, **kwargs):
             "//transport/tcp",
             "//transport/verbs",
             "@abseil-cpp//absl/container:inlined_vector",
+            "@abseil-cpp//absl/container:node_hash_map",
             "@abseil-cpp//absl/status",
             "@abseil-cpp//absl/status:statusor",
             mpi + "//:mpi",

@@ -8,9 +8,10 @@
 #include <atomic>
 #include <mutex>
 #include <span>
-#include <unordered_map>
+#include <utility>
 #include <vector>
 
+#include "absl/container/node_hash_map.h"
 #include "osc/mpi/runtime.h"
 #include "osc/mpi/window.h"
 
@@ -24,45 +25,48 @@ struct Operation {
   absl::Status error;
 };
 
-using Table = std::unordered_map<MPI_Request, Operation>;
+using Table = absl::node_hash_map<MPI_Request, Operation>;
 std::mutex table_mutex;
 auto& table = *new Table;
+// Places in the table that hold no operation, with their generalized requests, which the host still
+// takes for unfinished. Making and completing one costs more than queuing the operation.
+constexpr size_t kMaxSpares = 1024;
+auto& spares = *new std::vector<Table::value_type*>;
+bool keeps_spares = true;
 // While it is zero, the calls go straight to the host.
-std::atomic<size_t> table_size = 0;
+std::atomic<size_t> operations = 0;
 
-bool NonePending() { return table_size.load(std::memory_order_relaxed) == 0; }
+bool NonePending() { return operations.load(std::memory_order_relaxed) == 0; }
+
+void CountOperations() {
+  operations.store(table.size() - spares.size(), std::memory_order_relaxed);
+}
 
 // Only the thread that passed `handle` in uses the result.
-Operation* Find(MPI_Request handle) {
+Table::value_type* Find(MPI_Request handle) {
   const std::lock_guard lock(table_mutex);
   const auto found = table.find(handle);
-  return found == table.end() ? nullptr : &found->second;
+  return found == table.end() ? nullptr : &*found;
 }
 
 Table::node_type Remove(MPI_Request handle) {
   const std::lock_guard lock(table_mutex);
   Table::node_type node = table.extract(handle);
-  table_size.store(table.size(), std::memory_order_relaxed);
+  CountOperations();
   return node;
 }
 
 void Add(MPI_Request handle, Operation operation) {
   const std::lock_guard lock(table_mutex);
   table.emplace(handle, std::move(operation));
-  table_size.store(table.size(), std::memory_order_relaxed);
+  CountOperations();
 }
 
-// Places in the table, with their generalized requests, which the host still takes for unfinished.
-// Making and completing one costs more than queuing the operation.
-constexpr size_t kMaxSpares = 1024;
-auto& spares = *new std::vector<Table::node_type>;
-bool keeps_spares = true;
-
-bool KeepAsSpare(MPI_Request handle) {
+bool KeepAsSpare(Table::value_type& place) {
   const std::lock_guard lock(table_mutex);
   if (!keeps_spares || spares.size() == kMaxSpares) return false;
-  spares.push_back(table.extract(handle));
-  table_size.store(table.size(), std::memory_order_relaxed);
+  spares.push_back(&place);
+  CountOperations();
   return true;
 }
 
@@ -70,11 +74,10 @@ bool KeepAsSpare(MPI_Request handle) {
 MPI_Request AddToSpare(Operation& operation) {
   const std::lock_guard lock(table_mutex);
   if (spares.empty()) return MPI_REQUEST_NULL;
-  const MPI_Request handle = spares.back().key();
-  spares.back().mapped() = std::move(operation);
-  table.insert(std::move(spares.back()));
+  auto& [handle, place] = *spares.back();
+  place = std::move(operation);
   spares.pop_back();
-  table_size.store(table.size(), std::memory_order_relaxed);
+  CountOperations();
   return handle;
 }
 
@@ -108,12 +111,12 @@ bool IsConstant(MPI_Request handle) {
 bool RetireOurs(std::span<MPI_Request> handles) {
   bool left = false;
   for (MPI_Request& handle : handles) {
-    Operation* const operation = NonePending() ? nullptr : Find(handle);
-    if (operation != nullptr && operation->error.ok()) {
-      operation->error = operation->request.Wait();
-      if (operation->error.ok() && KeepAsSpare(handle)) {
+    Table::value_type* const place = NonePending() ? nullptr : Find(handle);
+    if (place != nullptr && place->second.error.ok()) {
+      const bool succeeded = (place->second.error = place->second.request.Wait()).ok();
+      if (succeeded && KeepAsSpare(*place)) {
         handle = MPI_REQUEST_NULL;
-      } else if (!operation->error.ok()) {
+      } else if (!succeeded) {
         PMPI_Grequest_complete(handle);
       }
     }
@@ -185,8 +188,9 @@ class Batch {
   }
 
   bool AdvanceOne(size_t index, Patience patience) {
-    Operation* const operation = Find(handles_[index]);
-    if (operation == nullptr) return true;
+    Table::value_type* const place = Find(handles_[index]);
+    if (place == nullptr) return true;
+    Operation* const operation = &place->second;
     if (operation->error.ok()) {
       if (patience == Patience::kWait) {
         operation->error = operation->request.Wait();
@@ -198,7 +202,7 @@ class Batch {
       PMPI_Grequest_complete(handles_[index]);
     }
     const Table::node_type node = Remove(handles_[index]);
-    if (!operation->error.ok()) failed_.push_back({index, std::move(node.mapped())});
+    if (!node.mapped().error.ok()) failed_.push_back({index, std::move(node.mapped())});
     return true;
   }
 
@@ -237,11 +241,12 @@ MPI_Request HostRequestFor(Request request, MPI_Win window) {
 void FreeSpareRequests() {
   const std::lock_guard lock(table_mutex);
   keeps_spares = false;
-  for (Table::node_type& spare : spares) {
-    PMPI_Grequest_complete(spare.key());
-    OSC_HOST_CALL(PMPI_Request_free)(&spare.key());
+  for (const Table::value_type* spare : std::exchange(spares, {})) {
+    MPI_Request handle = spare->first;
+    table.erase(handle);
+    PMPI_Grequest_complete(handle);
+    OSC_HOST_CALL(PMPI_Request_free)(&handle);
   }
-  spares.clear();
 }
 
 }  // namespace osc::mpi

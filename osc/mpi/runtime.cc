@@ -1,6 +1,7 @@
 #include "osc/mpi/runtime.h"
 
 #include <dlfcn.h>
+#include <sched.h>
 
 #include <array>
 #include <atomic>
@@ -17,6 +18,12 @@
 #include "osc/mpi/statistics.h"
 #include "osc/mpi/tools.h"
 
+#if defined(MPICH_NUMVERSION) && MPICH_NUMVERSION >= 50000000
+#define OSC_HAS_ASYNC_HOOK 1
+#else
+#define OSC_HAS_ASYNC_HOOK 0
+#endif
+
 namespace osc::mpi {
 namespace {
 
@@ -29,13 +36,22 @@ int ServePeers() {
   return open_windows.load(std::memory_order_relaxed) != 0 && first_world.load()->Progress();
 }
 
-// Where the host has no hook, the progress thread serves.
+// MPICH never yields, so with more ranks than cores it would hold up those that have work.
+[[maybe_unused]] void ServePeersOrYield() {
+  constexpr unsigned kRoundsPerYield = 128;
+  thread_local constinit unsigned idle_rounds = 0;
+  if (open_windows.load(std::memory_order_relaxed) == 0) return;
+  idle_rounds = ServePeers() ? 0 : idle_rounds + 1;
+  if (idle_rounds % kRoundsPerYield == kRoundsPerYield - 1) sched_yield();
+}
+
+// Where the host has no hook and does not use UCX, the progress thread serves.
 void HookIntoHost() {
-#if defined(MPICH_NUMVERSION) && MPICH_NUMVERSION >= 50000000
+#if OSC_HAS_ASYNC_HOOK
   PMPIX_Async_start(
       [](MPIX_Async_thing /*thing*/) -> int {
         if (finalizing) return MPIX_ASYNC_DONE;
-        ServePeers();
+        ServePeersOrYield();
         return MPIX_ASYNC_NOPROGRESS;
       },
       nullptr, MPIX_STREAM_NULL);
@@ -155,6 +171,17 @@ void MoveHost() {
 }
 
 }  // namespace osc::mpi
+
+#if !OSC_HAS_ASYNC_HOOK && !defined(OPEN_MPI)
+// An MPICH on UCX calls this in every round of every wait, which makes it the hook that it lacks.
+extern "C" unsigned ucp_worker_progress(void* worker) {
+  static const auto ucx = reinterpret_cast<unsigned (*)(void*)>(
+      dlsym(dlopen("libucp.so.0", RTLD_LAZY | RTLD_NOLOAD), "ucp_worker_progress"));
+  if (ucx == nullptr || ucx == &ucp_worker_progress) osc::mpi::Die("UCX is not libucp.so.0");
+  if (!osc::mpi::finalizing) osc::mpi::ServePeersOrYield();
+  return ucx(worker);
+}
+#endif
 
 // The check at load misses an MPI that is loaded later, as Python's is.
 int PMPI_Init(int* argc, char*** argv) {

@@ -68,6 +68,8 @@ proctype Neighbor(byte me) provided (!dead || _pid != 1) {
       fi
     od
   :: else ->
+    /* A writer may try any number of times before it queues. */
+    do :: attempt.exclusive && attempt.stage == NEW -> try_writer(attempt) :: break od;
     /* Waiters nap, so they need no wake-up. Blocking stands for looking again in vain. */
     do
     :: advance(attempt);

@@ -40,17 +40,22 @@ inline advance_reader(a) {
   if :: atomic { a.stage == QUEUED && !writer -> a.stage = HELD } :: else fi
 }
 
+/* TryLock. */
+inline try_writer(a) {
+  if
+  :: atomic { !writer && waiting == 0 && readers == 0 -> writer = true };
+    if
+    :: atomic { NO_LOCK_ALL -> a.stage = HELD }
+    :: else -> atomic { writer = false; backed_off = true }
+    fi
+  :: else
+  fi
+}
+
 inline advance_writer(a) {
   if
   :: a.stage == NEW ->
-    if
-    :: atomic { !writer && waiting == 0 && readers == 0 -> writer = true };
-      if
-      :: atomic { NO_LOCK_ALL -> a.stage = HELD }
-      :: else -> atomic { writer = false; backed_off = true }
-      fi
-    :: else
-    fi;
+    try_writer(a);
     if
     :: a.stage == NEW ->
       waiting++;

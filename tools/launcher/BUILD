@@ -1,5 +1,5 @@
 load("@rules_shell//shell:sh_test.bzl", "sh_test")
-load("//tools:build_defs.bzl", "osc_cc_binary", "osc_cc_library")
+load("//tools:build_defs.bzl", "osc_cc_binary", "osc_cc_library", "version_define")
 
 osc_cc_library(
     name = "launcher",
@@ -17,7 +17,7 @@ osc_cc_library(
         "job.h",
         "options.h",
     ],
-    local_defines = ['OSC_VERSION=\\"%s\\"' % (module_version() or "unversioned")],
+    local_defines = [version_define()],
     visibility = ["//tools:__pkg__"],
     deps = [
         "//transport:descriptor",

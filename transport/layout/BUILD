@@ -22,6 +22,7 @@ osc_cc_library(
     ],
     visibility = ["//:__subpackages__"],
     deps = [
+        "//transport:copy",
         "//transport:error",
         "@abseil-cpp//absl/container:inlined_vector",
         "@abseil-cpp//absl/functional:function_ref",

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "absl/strings/str_cat.h"
+#include "transport/copy.h"
 #include "transport/error.h"
 #include "transport/layout/cursor.h"
 #include "transport/layout/details.h"
@@ -28,7 +29,7 @@ struct UpToTwice {
 };
 struct AnyLength {
   static void Move(std::byte* to, const std::byte* from, uint64_t length) {
-    std::memmove(to, from, length);
+    length > kLongestPlainCopy ? CopyLong(to, from, length) : (void)std::memmove(to, from, length);
   }
 };
 
@@ -241,7 +242,7 @@ void Pack(const Pattern& pattern, const std::byte* base, uint64_t position,
           std::span<std::byte> packed) {
   if (packed.empty()) return;
   if (pattern.contiguous()) {
-    std::memmove(packed.data(), Displace(base, pattern.begin) + position, packed.size());
+    CopyBytes(packed.data(), Displace(base, pattern.begin) + position, packed.size());
     return;
   }
   if (Tile tile; IsOneTile(pattern, packed.size(), tile)) {
@@ -255,7 +256,7 @@ void Unpack(const Pattern& pattern, std::byte* base, uint64_t position,
             std::span<const std::byte> packed) {
   if (packed.empty()) return;
   if (pattern.contiguous()) {
-    std::memmove(Displace(base, pattern.begin) + position, packed.data(), packed.size());
+    CopyBytes(Displace(base, pattern.begin) + position, packed.data(), packed.size());
     return;
   }
   if (Tile tile; IsOneTile(pattern, packed.size(), tile)) {

@@ -16,6 +16,7 @@ osc_cc_library(
     visibility = ["//visibility:public"],
     deps = [
         "//transport",
+        "//transport:copy",
         "//transport:cpu",
         "//transport:descriptor",
         "//transport:error",

@@ -11,7 +11,7 @@ namespace osc::transport::shm {
 namespace {
 
 // Below this, the ring is faster than a system call that must pin pages.
-constexpr size_t kKernelThreshold = 2048;
+constexpr size_t kKernelThreshold = 8192;
 // A process id cannot be freed and come round to a stranger in this time.
 constexpr std::chrono::milliseconds kProofLife(1);
 constexpr size_t kRecentChunks = 8;

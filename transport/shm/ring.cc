@@ -1,12 +1,28 @@
 #include "transport/shm/ring.h"
 
 #include <algorithm>
-#include <cstring>
+#include <utility>
+
+#include "transport/copy.h"
 
 namespace osc::transport::shm {
 namespace {
 
 constexpr size_t kInlineSize = sizeof(RingHeader::Cell::bytes);
+
+// Short enough for the reader to work on one message while the next is written. A record that is
+// cut in two costs the reader a copy, so only payloads larger than any batch are.
+size_t NextMessageSize(std::span<const iovec> parts, size_t skipped) {
+  constexpr size_t kEnough = 2048;
+  constexpr size_t kSlice = size_t{16} * 1024;
+  size_t size = 0;
+  for (const iovec& part : parts) {
+    const size_t rest = part.iov_len - std::exchange(skipped, 0);
+    size += part.iov_len > 3 * kSlice ? std::min(rest, kSlice) : rest;
+    if (size >= kEnough) break;
+  }
+  return size;
+}
 
 }  // namespace
 
@@ -49,21 +65,16 @@ bool RingWriter::HasRoom(size_t size) {
 size_t RingWriter::Write(std::span<const iovec> parts) {
   size_t total = 0;
   for (const iovec& part : parts) total += part.iov_len;
-  // Short enough for the reader to work on one message while the next is written.
-  const size_t longest = data_.size() / 4;
   size_t written = 0;
   size_t within_part = 0;
   while (written < total) {
-    const size_t size = std::min(longest, total - written);
+    const size_t size = std::min(NextMessageSize(parts, within_part), data_.size() / 4);
     if (!HasRoom(size)) break;
     std::byte* const out = Advance(size);
     for (size_t copied = 0; copied < size;) {
       const iovec& part = parts.front();
       const size_t length = std::min(size - copied, part.iov_len - within_part);
-      if (length != 0) {
-        std::memcpy(out + copied, static_cast<const std::byte*>(part.iov_base) + within_part,
-                    length);
-      }
+      CopyBytes(out + copied, static_cast<const std::byte*>(part.iov_base) + within_part, length);
       copied += length;
       within_part += length;
       if (within_part == part.iov_len) {

@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <string_view>
 #include <vector>
 
 #include "transport/error.h"
@@ -25,9 +26,22 @@ void SetOption(const Descriptor& socket, int level, int name, int64_t value) {
   setsockopt(socket.get(), level, name, &narrow, sizeof narrow);
 }
 
+// BBR spreads a burst out at the rate that it has seen so far. Requests and replies leave a link
+// idle between them, so that rate is low, and a transfer can take three times as long. Any user may
+// choose Reno.
+void AvoidPacing(int socket) {
+  std::array<char, 16> name = {};
+  socklen_t size = name.size();
+  getsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, name.data(), &size);
+  if (!std::string_view(name.data(), name.size()).starts_with("bbr")) return;
+  constexpr std::string_view kReno = "reno";
+  setsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, kReno.data(), kReno.size());
+}
+
 Descriptor NewSocket(const SocketAddress& address) {
-  return Descriptor(
-      socket(address.storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  Descriptor made(socket(address.storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  if (made) AvoidPacing(made.get());
+  return made;
 }
 
 Endpoint LocalEndpointOf(int socket) {

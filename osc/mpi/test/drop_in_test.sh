@@ -6,10 +6,11 @@ library=$1 cases=$2 mpiexec=$3 mpifort=$4 foreign=${5:-}
 # shellcheck source=osc/mpi/test/launch.sh
 source osc/mpi/test/launch.sh
 
-echo "Only MPI's symbols are exported, and among them every call on a window."
+echo "Only MPI's symbols and one hook are exported, and among them every call on a window."
 symbols() { nm -D --defined-only "$1" | awk '{print $3}' | sort; }
 symbols "$library" >"$TEST_TMPDIR/exported"
-! grep -vE '^(P?MPI|MPIX|p?mpi|pmpir)_' "$TEST_TMPDIR/exported" || fail "other symbols are exported"
+! grep -vE '^((P?MPI|MPIX|p?mpi|pmpir)_|ucp_worker_progress$)' "$TEST_TMPDIR/exported" ||
+  fail "other symbols are exported"
 host=$(ldd "$library" | awk '$1 ~ /^libmpi/ && !found++ {print $3}')
 symbols "$host" |
   grep -E '^P?MPI_(Win_[a-z0-9_]+|(R?(put|get|accumulate|get_accumulate)|Put|Get|Accumulate|Get_accumulate)(_c)?|Fetch_and_op|Compare_and_swap)$' \

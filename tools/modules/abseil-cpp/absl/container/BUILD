@@ -7,4 +7,5 @@
     "flat_hash_map",
     "flat_hash_set",
     "inlined_vector",
+    "node_hash_map",
 ]]
