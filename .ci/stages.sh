@@ -39,7 +39,7 @@ bazel_test() {
 }
 
 need_test_packages() {
-  need_debian_packages python3 gfortran openmpi-bin libopenmpi-dev mpich libmpich-dev
+  need_debian_packages gfortran openmpi-bin libopenmpi-dev mpich libmpich-dev
 }
 
 # Runs a command on the repository's files that match the patterns before `--`.
@@ -117,10 +117,15 @@ tidy() {
 }
 
 run_stages() {
-  local stage failed_before start
+  local stage failed_before start known
+  known=$(compgen -A function stage_ | sed 's/^stage_//' | xargs)
+  if [[ $1 == --help ]]; then
+    sed -n '2,/^set /s/^# \?//p' ".ci/${0##*/}"
+    echo "The stages are: $known"
+    return
+  fi
   for stage in "$@"; do
-    declare -F "stage_$stage" >/dev/null ||
-      die "no stage '$stage'; there are: $(compgen -A function stage_ | sed 's/^stage_//' | xargs)"
+    declare -F "stage_$stage" >/dev/null || die "no stage '$stage'; there are: $known"
   done
   for stage in "$@"; do
     echo "== $stage"

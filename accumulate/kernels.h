@@ -33,11 +33,4 @@ void ReduceSweep(Op op, ElementType type, std::byte* base, const transport::Swee
   KernelTable<OneElement>::Find(op, type)(target, source);
 }
 
-// The same for a caller that has both as template arguments.
-template <Op kOp, ElementType kType>
-requires(IsLegal(kOp, kType))
-    [[gnu::always_inline]] inline void ReduceOne(std::byte* target, const std::byte* source) {
-  Combine<kOp, Operand<kOp, kType>>(target, source);
-}
-
 }  // namespace osc::accumulate

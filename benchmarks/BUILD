@@ -12,6 +12,7 @@ filegroup(
     name = "suite",
     srcs = glob(["driver/*.py"]) + [
         "//benchmarks/worker:osc_worker",
+        "//osc/mpi/test/applications:nwchem_inputs",
         "//tools:oscrun",
     ] + ["//benchmarks/worker:%s_worker" % mpi for mpi in MPIS] + [
         "//osc/mpi:%s/libosc_mpi.so" % mpi

@@ -10,6 +10,7 @@ osc_cc_binary(
         "//osc",
         "@abseil-cpp//absl/flags:flag",
         "@abseil-cpp//absl/flags:parse",
+        "@abseil-cpp//absl/flags:usage",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/strings",
     ],

@@ -16,6 +16,7 @@
 
 #include "absl/flags/flag.h"
 #include "absl/flags/parse.h"
+#include "absl/flags/usage.h"
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "osc/osc.h"
@@ -186,6 +187,8 @@ absl::Status Run(size_t size, uint32_t steps) {
 }  // namespace
 
 int main(int argc, char** argv) {
+  absl::SetProgramUsageMessage(
+      "solves the heat equation on a grid of ranks, and checks the result");
   const absl::Status status = absl::ParseCommandLine(argc, argv).size() > 1
                                   ? absl::InvalidArgumentError("usage: halo [--steps=N] [--size=N]")
                                   : Run(absl::GetFlag(FLAGS_size), absl::GetFlag(FLAGS_steps));

@@ -12,10 +12,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <span>
-#include <type_traits>
-#include <utility>
 
 #include "absl/status/statusor.h"
 #include "accumulate/element_of.h"

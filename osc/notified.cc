@@ -24,22 +24,14 @@ absl::Status CheckNotification(const internal::WindowState& state, int rank, int
   return state.synchronizer.CheckPassive(rank, "a notifying call");
 }
 
-// Only the target of a dynamic window can refuse an access, and its notification must go with it.
 absl::Status Raise(internal::WindowState& state, const Target& target, int counter) {
-  sync::Notifications::Condition condition;
-  if (state.port.flavor() == Flavor::kDynamic && target.count != 0) [[unlikely]] {
-    OSC_ASSIGN_OR_RETURN(const Pattern pattern,
-                         Pattern::Of(target.layout.shape(), static_cast<uint64_t>(target.count)));
-    if (pattern.contiguous()) {
-      condition = {
-          static_cast<uint64_t>(target.displacement) + static_cast<uint64_t>(pattern.begin),
-          pattern.size};
-    } else {
-      OSC_RETURN_IF_ERROR(
-          state.synchronizer.Flush(target.rank, transport::Port::Completion::kRemote));
-    }
+  if (state.port.flavor() != Flavor::kDynamic || target.count == 0) [[likely]] {
+    return state.notifications.Raise(target.rank, counter);
   }
-  return state.notifications.Raise(target.rank, counter, condition);
+  OSC_ASSIGN_OR_RETURN(const Pattern pattern,
+                       Pattern::Of(target.layout.shape(), static_cast<uint64_t>(target.count)));
+  return state.notifications.RaiseIfAttached(target.rank, counter,
+                                             static_cast<uint64_t>(target.displacement), pattern);
 }
 
 absl::StatusOr<const std::byte*> LocateCell(transport::Port& port, int64_t displacement,

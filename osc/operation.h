@@ -213,9 +213,7 @@ class UntypedWindow::Operation {
                                             : route.Get(access, *result));
     state_.synchronizer.NoteOperation(rank_);
     if (request_ == nullptr) return absl::OkStatus();
-    transport::Ticket ticket = route.LocalTicket(since);
-    // It need not wait for earlier operations' replies.
-    if (result == nullptr) ticket.confirmed = ticket.direct.errands = 0;
+    const transport::Ticket ticket = route.OperationTicket(since, /*fetches=*/result != nullptr);
     pending_ = !route.Reached(ticket);
     if (pending_) {
       // The window that an old request kept alive must not die under the guard.

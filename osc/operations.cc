@@ -90,7 +90,7 @@ template <typename Side>
   if (!route.TryTransfer(record, offset, size, origin, result)) return false;
   state.synchronizer.NoteOperation(rank);
   if (request != nullptr && result != nullptr) {
-    request->Follow(state_, {since, route.load(), 0, {0, 0}});
+    request->Follow(state_, route.ReplyTicket(since));
   }
   return true;
 }

@@ -4,6 +4,7 @@
 #include "osc/epoch.h"
 #include "osc/hints.h"
 #include "osc/layout.h"
+#include "osc/order.h"
 #include "osc/request.h"
 #include "osc/untyped_window.h"
 #include "osc/window.h"

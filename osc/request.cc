@@ -1,7 +1,5 @@
 #include "osc/request.h"
 
-#include <algorithm>
-
 #include "osc/window_state.h"
 
 namespace osc {

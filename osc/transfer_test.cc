@@ -154,6 +154,7 @@ TEST_P(TransferTest, RequestsCompleteWithoutAFlush) {
   ASSERT_OK_AND_ASSIGN(auto epoch, window().LockAll());
   for (size_t i = 0; i < got.size(); ++i) {
     ASSERT_OK_AND_ASSIGN(requests[i], epoch.RequestGet(right(), Index(right(), i), {&got[i], 1}));
+    EXPECT_TRUE(requests[i].active());
   }
   for (size_t i = 0; i < got.size(); ++i) {
     const Request::Finished finished = Request::WaitAny(requests);
@@ -162,6 +163,7 @@ TEST_P(TransferTest, RequestsCompleteWithoutAFlush) {
     EXPECT_EQ(got[index], int64_t{10} * right() + static_cast<int64_t>(index));
   }
   EXPECT_EQ(Request::WaitAny(requests).index, std::nullopt);
+  EXPECT_TRUE(std::ranges::none_of(requests, &Request::active));
   ASSERT_OK_AND_ASSIGN(Request request, epoch.RequestGetAccumulate(right(), Index(right(), 2), {},
                                                                    {got.data(), 1}, kNoOp));
   while (!request.Test().value()) std::this_thread::yield();

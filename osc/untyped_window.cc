@@ -1,8 +1,6 @@
 // UntypedWindow's life cycle and synchronization. See also operations.cc and notified.cc.
 #include "osc/untyped_window.h"
 
-#include "absl/strings/str_cat.h"
-
 namespace osc {
 
 using debug::Verb;
@@ -73,41 +71,21 @@ absl::StatusOr<Segment> UntypedWindow::SharedQuery(int rank) const {
 
 namespace {
 
-absl::Status CheckDynamic(const transport::Port& port) {
-  OSC_RETURN_IF_ERROR(port.status());
-  if (port.flavor() == Flavor::kDynamic) return absl::OkStatus();
-  return Error(ErrorClass::kRmaFlavor, "the window is not dynamic");
-}
-
 Verb VerbOf(transport::Port::Completion completion) {
   return completion == transport::Port::Completion::kLocal ? Verb::kFlushLocal : Verb::kFlush;
-}
-
-absl::Status AttachRegion(transport::Port& port, void* base, int64_t size) {
-  OSC_RETURN_IF_ERROR(CheckDynamic(port));
-  if (size < 0) return Error(ErrorClass::kSize, "the size is negative");
-  if (base == nullptr && size > 0) return Error(ErrorClass::kBase, "the base is null");
-  return port.regions().Attach(reinterpret_cast<uintptr_t>(base), static_cast<uint64_t>(size));
-}
-
-absl::Status DetachRegion(transport::Port& port, const void* base) {
-  OSC_RETURN_IF_ERROR(CheckDynamic(port));
-  OSC_RETURN_IF_ERROR(port.regions().Detach(reinterpret_cast<uintptr_t>(base)));
-  // The caller may free the memory next.
-  port.StopLending();
-  return absl::OkStatus();
 }
 
 }  // namespace
 
 absl::Status UntypedWindow::Attach(void* base, int64_t size) {
   const Guard guard(state_->port.engine());
-  return state_->Describe("Attach", AttachRegion(state_->port, base, size));
+  return state_->Describe("Attach", state_->port.AttachMemory(reinterpret_cast<uintptr_t>(base),
+                                                              static_cast<uint64_t>(size)));
 }
 
 absl::Status UntypedWindow::Detach(const void* base) {
   const Guard guard(state_->port.engine());
-  return state_->Describe("Detach", DetachRegion(state_->port, base));
+  return state_->Describe("Detach", state_->port.DetachMemory(reinterpret_cast<uintptr_t>(base)));
 }
 
 absl::Status UntypedWindow::Fence(Assertions assertions) {

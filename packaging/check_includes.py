@@ -17,8 +17,6 @@ INCLUDE = re.compile(r'^\s*#\s*include\s*([<"])([^>"]+)[>"]', re.MULTILINE)
 
 # A header's pattern -> the targets that have it. The first pattern that matches counts.
 EXTERNAL = {
-    "absl/base/attributes.h": ["@abseil-cpp//absl/base:core_headers"],
-    "absl/base/optimization.h": ["@abseil-cpp//absl/base:core_headers"],
     "absl/container/btree_*": ["@abseil-cpp//absl/container:btree"],
     "absl/flags/usage_config.h": ["@abseil-cpp//absl/flags:config"],
     "absl/strings/cord.h": ["@abseil-cpp//absl/strings:cord"],
@@ -36,6 +34,8 @@ EXTERNAL = {
     "tools/cpp/runfiles/*": ["@bazel_tools//tools/cpp/runfiles:runfiles"],
     "conformance/*.pb.h": ["//conformance:schema"],
 }
+# A target and a header that its users supply.
+SUPPLIED = {("//osc/mpi:mpix", "mpi.h")}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,7 +85,7 @@ def problems(targets: list[Target]) -> Iterator[str]:
         for path in sorted(filter(Path.is_file, map(Path, own))):
             for bracket, header in INCLUDE.findall(path.read_text()):
                 providers = _providers(header, targets)
-                if header in own or target.deps.intersection(providers):
+                if header in own or target.deps.intersection(providers) or (target.label, header) in SUPPLIED:
                     continue
                 if providers:
                     yield f"{target.label} needs {providers[0]} for {header} in {path}"

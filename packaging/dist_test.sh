@@ -52,6 +52,9 @@ expect 'osc: rank 2 served windows=1' \
 
 user osc_conformance --shard=1/100 --out=report
 [[ -s report/report.html ]] || fail "the runner wrote no report"
+expect '^\| put/8 .* ns' user osc_bench --no-isolation --contender=^typed --transport=allocated \
+  --workload='^put/8$'
+[[ -f $prefix/include/osc/osc/order.h ]] || fail "a public header is missing"
 
 # Nothing may remember where it was first unpacked.
 user mv "$prefix" "$work/another place"

@@ -109,7 +109,8 @@ void RunJob(int ranks, const Routes& routes, const std::function<void(ForkedRank
     *ended = 0;
     const int rank = static_cast<int>(ended - running.begin());
     const bool announced = board.seat(rank).meetings == Board::kDead;
-    if (status == 0 || (announced && WIFSIGNALED(status)) || std::exchange(failed, true)) continue;
+    const bool killed = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
+    if (status == 0 || (announced && killed) || std::exchange(failed, true)) continue;
     ADD_FAILURE() << "rank " << rank << " ended with wait status " << status;
     for (const pid_t pid : running) {
       if (pid != 0) kill(pid, SIGKILL);

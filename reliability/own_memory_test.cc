@@ -19,9 +19,11 @@ constexpr int64_t kLastValue = -1;
 
 // Rank 1 serves every few milliseconds, until the first cell holds kLastValue.
 void WithSlowTarget(
+    bool has_thread,
     const std::function<void(UntypedWindow&, const World&, bool has_kernel)>& body) {
   static const int kProbed = 1;
   RunJob(2, kShm, [&](ForkedRank& self) {
+    if (self.rank() == 1 && !has_thread) setenv("OSC_PROGRESS", "off", /*replace=*/1);
     std::vector<int64_t> cells(8192);
     ASSERT_OK_AND_ASSIGN(auto window, UntypedWindow::Create(self.world(), cells.data(), 65536, 1));
     ASSERT_OK(window.LockAll());
@@ -59,33 +61,27 @@ int CountSilentPuts(UntypedWindow& window, const World& world, size_t count) {
   return silent;
 }
 
-class WithoutProgressThread : public testing::Test {
- protected:
-  void SetUp() override { setenv("OSC_PROGRESS", "off", /*replace=*/1); }
-  void TearDown() override { unsetenv("OSC_PROGRESS"); }
-};
-
-TEST_F(WithoutProgressThread, WordsSpareATargetThatIsSlowToAnswer) {
-  WithSlowTarget([](UntypedWindow& window, const World& world, bool has_kernel) {
+TEST(WithoutProgressThread, WordsSpareATargetThatIsSlowToAnswer) {
+  WithSlowTarget(false, [](UntypedWindow& window, const World& world, bool has_kernel) {
     const int silent = CountSilentPuts<int64_t>(window, world, 1);
     EXPECT_EQ(silent > kRounds / 2, has_kernel) << silent;
   });
 }
 
-TEST_F(WithoutProgressThread, LessThanAWordNeverTakesTheKernel) {
-  WithSlowTarget([](UntypedWindow& window, const World& world, bool /*has_kernel*/) {
+TEST(WithoutProgressThread, LessThanAWordNeverTakesTheKernel) {
+  WithSlowTarget(false, [](UntypedWindow& window, const World& world, bool /*has_kernel*/) {
     EXPECT_EQ(CountSilentPuts<int32_t>(window, world, 1), 0);
   });
 }
 
-TEST_F(WithoutProgressThread, LargeTransfersNeverWaitForTheTarget) {
-  WithSlowTarget([](UntypedWindow& window, const World& world, bool has_kernel) {
+TEST(WithoutProgressThread, LargeTransfersNeverWaitForTheTarget) {
+  WithSlowTarget(false, [](UntypedWindow& window, const World& world, bool has_kernel) {
     EXPECT_EQ(CountSilentPuts<int64_t>(window, world, 8192), has_kernel ? kRounds : 0);
   });
 }
 
 TEST(WithProgressThread, LargeTransfersTryBothPaths) {
-  WithSlowTarget([](UntypedWindow& window, const World& world, bool has_kernel) {
+  WithSlowTarget(true, [](UntypedWindow& window, const World& world, bool has_kernel) {
     const int silent = CountSilentPuts<int64_t>(window, world, 8192);
     EXPECT_EQ(silent > 0, has_kernel);
     EXPECT_LT(silent, kRounds);

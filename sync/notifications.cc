@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "sync/control.h"
+#include "transport/cpu.h"
 #include "transport/error.h"
 #include "transport/wire.h"
 
@@ -17,6 +18,12 @@ static_assert(kNotificationCounters == 256, "a record names its counter in one b
 Notifications::Notifications(transport::Port& port, Synchronizer& synchronizer, size_t offset)
     : port_(port), synchronizer_(synchronizer), offset_(offset) {
   port.Install(Kind::kNotify, *this);
+  // The rank may be asleep in WaitForStore.
+  port.OnSilentPut([&port](int rank) {
+    transport::FullFence();
+    const Control* const control = ControlOf(port, rank);
+    if (control != nullptr && control->sleepers.load() != 0) port.Wake(rank);
+  });
 }
 
 bool Notifications::Add(int rank, int counter) {
@@ -24,8 +31,17 @@ bool Notifications::Add(int rank, int counter) {
   return ControlOf(port_, rank)->sleepers.load() != 0;
 }
 
+absl::Status Notifications::RaiseIfAttached(int rank, int counter, uint64_t address,
+                                            const transport::Pattern& pattern) {
+  if (pattern.contiguous()) {
+    return Raise(rank, counter, {address + static_cast<uint64_t>(pattern.begin), pattern.size});
+  }
+  OSC_RETURN_IF_ERROR(synchronizer_.Flush(rank, transport::Port::Completion::kRemote));
+  return Raise(rank, counter);
+}
+
 absl::Status Notifications::Raise(int rank, int counter, const Condition& condition) {
-  if (!port_.streamed() && !port_.nic_domain()) {
+  if (!port_.streamed()) {
     if (!Add(rank, counter)) return absl::OkStatus();
     const Guard guard(port_.engine());
     port_.Wake(rank);

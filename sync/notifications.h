@@ -1,6 +1,6 @@
 // Counters that an origin raises at a target behind its data, and the target's waits for them.
 //
-//   OSC_RETURN_IF_ERROR(notifications.Raise(target, /*counter=*/3, {}));  // after a put
+//   OSC_RETURN_IF_ERROR(notifications.Raise(target, /*counter=*/3));  // after a put
 //   OSC_RETURN_IF_ERROR(notifications.Wait(/*counter=*/3, /*count=*/1));  // at the target
 //
 // A notification is an atomic add where the counter is mapped and no data is under way, and
@@ -24,17 +24,15 @@ namespace osc::sync {
 class Notifications final : private transport::Handler {
  public:
   using Counters = std::array<std::atomic<uint64_t>, kNotificationCounters>;
-  // Addresses in a dynamic window. The target drops the notification unless they are attached.
-  struct Condition {
-    uint64_t address = 0;
-    uint64_t size = 0;
-  };
 
   // The counters lie `offset` bytes into each control block.
   Notifications(transport::Port& port, Synchronizer& synchronizer, size_t offset);
 
   // Ranks and counters must be in range.
-  absl::Status Raise(int rank, int counter, const Condition& condition);
+  absl::Status Raise(int rank, int counter) { return Raise(rank, counter, {}); }
+  // For an access to a dynamic window, which only its target can refuse.
+  absl::Status RaiseIfAttached(int rank, int counter, uint64_t address,
+                               const transport::Pattern& pattern);
   absl::StatusOr<uint64_t> Read(int counter, bool reset);
   absl::Status Wait(int counter, uint64_t count);
   // For memory that a plain store may change, which wakes nobody.
@@ -44,6 +42,13 @@ class Notifications final : private transport::Handler {
   uint64_t value(int counter) const { return CounterOf(port_.rank(), counter).load(); }
 
  private:
+  // Addresses in a dynamic window. The target drops the notification unless they are attached.
+  struct Condition {
+    uint64_t address;
+    uint64_t size;
+  };
+
+  absl::Status Raise(int rank, int counter, const Condition& condition);
   bool Handle(transport::Server& server, const transport::Record& record,
               std::span<const std::byte> body) override;
   std::atomic<uint64_t>& CounterOf(int rank, int counter) const {

@@ -19,5 +19,6 @@ def osc_cc_binary(name, copts = [], **kwargs):
 def osc_cc_test(name, copts = [], size = "small", **kwargs):
     cc_test(name = name, copts = _COPTS + copts, size = size, **kwargs)
 
+# buildifier: disable=unnamed-macro
 def version_define():
     return 'OSC_VERSION=\\"%s\\"' % (native.module_version() or "unversioned")

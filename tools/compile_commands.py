@@ -49,7 +49,7 @@ def compile_commands(patterns: list[str]) -> dict[str, dict[str, object]]:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 2:
+    if len(sys.argv) < 2 or sys.argv[1].startswith("-"):
         sys.exit(__doc__)
     found = compile_commands(sys.argv[2:] or ["//..."])
     pathlib.Path(sys.argv[1], "compile_commands.json").write_text(json.dumps(list(found.values())))

@@ -7,7 +7,6 @@ _ABSEIL = [
     "btree",
     "cleanup",
     "cord",
-    "core_headers",
     "flags",
     "flags_config",
     "flags_parse",

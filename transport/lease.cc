@@ -33,7 +33,7 @@ absl::StatusOr<bool> Route::TryLeased(const Access& target, const Buffer<Byte>& 
   Store(Store(Send({.kind = Kind::kLease, .flags = kFetch, .size = 2 * sizeof(uint64_t)}), begin),
         target.size);
   Expect(lease.data(), lease.size());
-  OSC_RETURN_IF_ERROR(Await({0, load_, 0, {0, 0}}));
+  OSC_RETURN_IF_ERROR(Await(ReplyTicket(0)));
   Reader reader(lease);
   const auto address = reader.Take<uint64_t>();
   const std::string key = reader.TakeText();

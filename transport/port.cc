@@ -1,11 +1,9 @@
 #include "transport/port.h"
 
-#include <algorithm>
 #include <bit>
 #include <cstring>
 
 #include "absl/container/inlined_vector.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "transport/error.h"
 
@@ -86,7 +84,10 @@ Remains Port::Close() {
     each.region.reset();
     each.control_region.reset();
     each.base = each.control = nullptr;
+    if (each.server != nullptr) each.server->EndAllLeases();
   }
+  // Memory that is still attached may be freed next, and must not stay registered.
+  regions_ = {};
   if (failed && storage_ != nullptr && !neighbors_.empty()) Bury();
   return std::move(storage_);
 }
@@ -153,11 +154,27 @@ absl::Status Port::RangeError(int rank, uint64_t offset, const Pattern& pattern)
                                      member(rank).size, rank));
 }
 
-void Port::StopLending() {
+absl::Status Port::CheckDynamic() const {
+  if (!status_.ok()) return status_;
+  if (flavor_ == Flavor::kDynamic) return absl::OkStatus();
+  return Error(ErrorClass::kRmaFlavor, "the window is not dynamic");
+}
+
+absl::Status Port::AttachMemory(uint64_t address, uint64_t size) {
+  OSC_RETURN_IF_ERROR(CheckDynamic());
+  if (size > INT64_MAX) return Error(ErrorClass::kSize, "the size is negative");
+  if (address == 0 && size != 0) return Error(ErrorClass::kBase, "the base is null");
+  return regions_.Attach(address, size);
+}
+
+absl::Status Port::DetachMemory(uint64_t address) {
+  OSC_RETURN_IF_ERROR(CheckDynamic());
+  OSC_RETURN_IF_ERROR(regions_.Detach(address));
   for (int other = 0; other < size(); ++other) {
     const Server* const server = member(other).server.get();
     if (server != nullptr && server->Lending()) LinkTo(other).ReturnBorrowed();
   }
+  return absl::OkStatus();
 }
 
 Selector Port::SelectorFor(int other) const {

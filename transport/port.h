@@ -57,6 +57,8 @@ struct Member {
   bool mapped = false;
   // Its route can attach regions.
   bool attaches = false;
+  // It has a progress thread, so a request never waits for its application.
+  bool serves = false;
   uint8_t transport = 0;
   uint64_t port = 0;
   std::unique_ptr<RemoteRegion> control_region;
@@ -111,9 +113,9 @@ class Port final : private Sink {
            static_cast<uint64_t>(end) <= member(rank).size;
   }
   absl::Status RangeError(int rank, uint64_t offset, const Pattern& pattern) const;
-  Regions& regions() { return regions_; }
-  // Copies what uncopied replies have yet to read of this rank's memory.
-  void StopLending();
+  // For a dynamic window. The caller may free the memory once it is detached.
+  absl::Status AttachMemory(uint64_t address, uint64_t size);
+  absl::Status DetachMemory(uint64_t address);
 
   Route& RouteTo(int rank) {
     const auto& route = member(rank).route;
@@ -137,6 +139,8 @@ class Port final : private Sink {
 
   // Has the rank's waiters and held-back requests look at shared words again.
   void Wake(int other);
+  // `hook` runs after a put that has reached the rank's memory with no message to announce it.
+  void OnSilentPut(std::function<void(int rank)> hook) { silent_put_hook_ = std::move(hook); }
 
   const Team& team() const { return team_; }
   int rank() const { return team_.rank(); }
@@ -161,6 +165,7 @@ class Port final : private Sink {
   void ListAsTouched(Route& route);
   void RetryLater(Server& server);
   void RunErrands(Route& route);
+  void NoteSilentPut(int rank) const { silent_put_hook_(rank); }
   // Through the transport of the rank's route.
   Regions::Exposure ExposeAttached(int rank, uint64_t begin, uint64_t size) {
     return regions_.Expose(TransportTo(rank), begin, size);
@@ -193,6 +198,7 @@ class Port final : private Sink {
   Transport& TransportTo(int rank) const {
     return *engine_.directory().transports()[member(rank).transport];
   }
+  absl::Status CheckDynamic() const;
   Selector SelectorFor(int other) const;
   Route& OpenRoute(int rank);
   Server& ServerFor(int rank);
@@ -211,6 +217,7 @@ class Port final : private Sink {
   absl::Status status_;
   absl::Status loss_;
   std::function<void()> fork_hook_;
+  std::function<void(int)> silent_put_hook_ = [](int /*rank*/) {};
   std::vector<Member> members_;
   std::vector<int> neighbors_;
   bool streamed_ = false;

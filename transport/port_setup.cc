@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
-#include <optional>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
@@ -22,7 +21,7 @@ struct Offer {
   uint32_t flavor;
   // The transport on which the rank wants and can run atomics with all others, if any.
   TransportSet nic = 0;
-  uint32_t unused = 0;
+  uint32_t has_progress_thread = 0;
 };
 
 // What a rank found of the others; the findings must agree.
@@ -119,7 +118,8 @@ class PortSetup {
 
     Writer offer;
     offer.Add(Offer{port_.id_, options_.size, options_.disp_unit, wanted_,
-                    static_cast<uint32_t>(options_.flavor), nic_});
+                    static_cast<uint32_t>(options_.flavor), nic_,
+                    port_.engine_.has_progress_thread() ? 1U : 0U});
     // Exposing may pin memory, so a transport that no route will take is left out.
     const TransportSet needed = LikelyRoutes() | nic_ | storage.control.provider();
     for (size_t index = 0; index < directory_.size(); ++index) {
@@ -212,6 +212,7 @@ class PortSetup {
     member.port = offer.port;
     member.size = offer.size;
     member.disp_unit = offer.disp_unit;
+    member.serves = offer.has_progress_thread != 0;
     if (nic_ != 0) OSC_RETURN_IF_ERROR(AttachNic(rank, reader));
     if (rank == port_.rank()) {
       member.base = port_.local_base_;

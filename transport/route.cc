@@ -82,8 +82,8 @@ absl::StatusOr<bool> Route::TryDirect(const Access& target, const Buffer<Byte>& 
                       buffer.pattern.contiguous();
   if (!leased && !direct_.Suits(target, buffer.pattern, confirmed())) return false;
   Contest* contest = nullptr;
-  // Without progress threads, a trial of the stream could wait for the target for ever.
-  if (contested_ && port_.engine().has_progress_thread()) {
+  // Without progress threads, a trial of the stream could wait for an application for ever.
+  if (contested_ && port_.member(rank_).serves && port_.member(port_.rank()).serves) {
     if (chooser_ == nullptr) chooser_ = std::make_unique<Chooser>();
     contest = &chooser_->ContestFor(/*puts=*/std::is_const_v<Byte>, target.size);
     if (contest->Choose() == Path::kStream) {
@@ -113,6 +113,7 @@ absl::StatusOr<bool> Route::TryRegion(const Access& target, const Buffer<Byte>& 
       return NameRank(status);
     }
   }
+  if (std::is_const_v<Byte> && direct_.blocks()) port_.NoteSilentPut(rank_);
   // The transport may hold the transfer back until the next round.
   port_.engine().ListAsPending(link_);
   return true;
@@ -288,8 +289,8 @@ absl::Status Route::Await(const Ticket& ticket) {
       engine.Wait([&] { return Reached(ticket); }, [&](bool probe) { return Health(probe); });
   if (!contested_ || !confirmed()) return status;
   if (std::exchange(noted_, load_) != load_) NoteAnswer(/*slow=*/engine.stalls() != stalls);
-  // The next transfer takes the general path, which has the detour.
-  if (detours_left_ != 0) copy_limit_ = 0;
+  // After a flush, the next transfer takes the general path, which has the detour.
+  if (detours_left_ != 0 && ticket.confirmed != 0) copy_limit_ = 0;
   return status;
 }
 

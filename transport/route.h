@@ -11,7 +11,6 @@
 #include <list>
 #include <memory>
 #include <span>
-#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -86,9 +85,17 @@ class Route {
   // When all requests so far are complete at the target; asks for a reply if none is coming.
   Ticket RemoteTicket();
   // When all their buffers may be reused.
-  Ticket LocalTicket(uint64_t since = 0) const {
-    return {since, last_fetch_, last_borrowed_, direct_.LocalMark()};
+  Ticket LocalTicket() const { return {0, last_fetch_, last_borrowed_, direct_.LocalMark()}; }
+  // The same for the operation that began at the load `since`. One that fetches nothing need not
+  // wait for earlier operations' replies.
+  Ticket OperationTicket(uint64_t since, bool fetches) const {
+    Ticket ticket = LocalTicket();
+    ticket.since = since;
+    if (!fetches) ticket.confirmed = ticket.direct.errands = 0;
+    return ticket;
   }
+  // When the requests after the load `since` have their replies.
+  Ticket ReplyTicket(uint64_t since) const { return {since, load_, 0, {0, 0}}; }
   // The same, and when all that the stream does not order is complete, so that a signal may follow.
   Ticket OrderedTicket() const { return {0, last_fetch_, last_borrowed_, direct_.RemoteMark()}; }
   // When all that is queued has left.

@@ -3,12 +3,10 @@
 // follow it from the same origin.
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
 #include <span>
-#include <string>
 #include <vector>
 
 #include "transport/access.h"
@@ -35,6 +33,7 @@ class Server {
   // Returns whether any held-back request went through.
   bool Retry();
   bool holds_back() const { return !held_.empty(); }
+  void EndAllLeases() { leased_.clear(); }
 
   // The rest is for handlers.
   int rank() const { return rank_; }

@@ -77,7 +77,8 @@ class RemoteRegion {
 
   // The size from which a contiguous Put or Get beats the stream.
   virtual size_t direct_threshold() const { return SIZE_MAX; }
-  // The size up to which Put is done with its source when it returns.
+  // The size up to which Put is done with its source when it returns. SIZE_MAX says that this CPU
+  // makes every transfer within the call. The stream may then be faster, and is timed against them.
   virtual size_t copy_limit() const { return 0; }
   // The mean run from which a transfer in several runs beats packing them into the stream.
   virtual size_t run_threshold() const { return SIZE_MAX; }

@@ -24,7 +24,6 @@ stage_long_fuzz() {
 }
 
 long_test() {
-  need_debian_packages python3
   check tools/bazelw test --test_timeout=7200 --test_output=all --cache_test_results=no "$@"
 }
 

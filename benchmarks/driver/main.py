@@ -193,12 +193,13 @@ def _mark_early_flushes(
             row.cells[peer].verdict = "early"
 
 
-def _measure(options: argparse.Namespace) -> results.Results | None:
+def _measure(options: argparse.Namespace) -> tuple[results.Results | None, bool]:
+    """Returns what was measured, and whether the run was interrupted."""
     rows, chosen = _choose_rows(options), _choose_contenders(options)
     if options.list:
         print("Workloads:", *dict.fromkeys(workload.name for workload, _ in rows), sep="\n  ")
         print("Contenders:", *(f"{each.name} ({each.role})" for each in chosen), sep="\n  ")
-        return None
+        return None, False
     if not options.no_isolation and not can_isolate():
         raise ValueError(
             "unshare cannot make namespaces here; --no-isolation runs on the host's network"
@@ -213,7 +214,7 @@ def _measure(options: argparse.Namespace) -> results.Results | None:
             counts=options.counts,
             isolated=not options.no_isolation,
             wrapper=options.wrap,
-            nwchem_inputs=contenders.WORKSPACE / "osc/mpi/test/applications",
+            nwchem_inputs=Path(__file__).absolute().parents[2] / "osc/mpi/test/applications",
         )
     )
     start = time.monotonic()
@@ -229,9 +230,10 @@ def _measure(options: argparse.Namespace) -> results.Results | None:
                     print(f"  {name} {cell.verdict}: {cell.detail}", file=sys.stderr)
     except KeyboardInterrupt:
         print("osc_bench: interrupted; the report holds what was finished", file=sys.stderr)
+        return measured, True
     finally:
         arena.close()
-    return measured
+    return measured, False
 
 
 def _show(options: argparse.Namespace) -> results.Results:
@@ -257,17 +259,21 @@ def main() -> int:
     try:
         if options.output:
             options.output.mkdir(parents=True, exist_ok=True)
-        measured = _show(options) if options.show else _measure(options)
+        measured, interrupted = (_show(options), False) if options.show else _measure(options)
         if measured is None:
             return 0
         table = report.render(measured, every_peer=not options.brief)
         print(table, end="")
         if options.output:
-            measured.save(options.output / "results.json")
+            # What is shown may be a part of that very file.
+            if not options.show:
+                measured.save(options.output / "results.json")
             (options.output / "table.md").write_text(table, encoding="utf-8")
             plots.save(measured, options.output)
     except (ValueError, OSError, contenders.SetupError) as error:
         parser.exit(2, f"osc_bench: {error}\n")
+    if interrupted:
+        return 128 + signal.SIGINT
     # A peer's failure is a finding; one of osc's is an error.
     return 1 if measured.failures(*results.OURS, "bare") else 0
 

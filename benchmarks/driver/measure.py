@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import math
 import re
-import statistics
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -17,6 +16,8 @@ from workloads import Workload
 LAUNCH_LIMIT = 30.0
 # Launches and whole applications take too long for many turns.
 LONG_TURNS = 3
+# In hartree, from one rank of Debian's NWChem without osc.
+ENERGIES = {"water_dft": -76.3849516, "water_ccsd": -76.1193540}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -145,7 +146,6 @@ class Arena:
             entry.cell.counts[name] = (int(more) - int(less)) / (few * _calls(workload))
 
     def _launch_in_turns(self, workload: Workload, route: str, entries: list[_Entry]) -> None:
-        energies: dict[int, float] = {}
         for _ in range(min(self._settings.turns, LONG_TURNS)):
             for entry in self._healthy(entries):
                 with self._recording_failure(entry):
@@ -153,13 +153,8 @@ class Arena:
                     if workload.kind == "startup":
                         self._start_and_end(entry.launch, route)
                     else:
-                        energies[id(entry)] = self._nwchem(entry.launch, workload)
+                        self._nwchem(entry.launch, workload)
                     entry.cell.seconds.append(time.monotonic() - start)
-        for entry in self._healthy(entries if energies else []):
-            usual = statistics.median(energies.values())
-            if abs(energies[id(entry)] - usual) > 1e-6:
-                entry.cell.verdict = "wrong"
-                entry.cell.detail = f"the energy is {energies[id(entry)]}, not {usual}"
 
     def _start_and_end(self, launch: Launch, route: str) -> None:
         """Launches a job that makes a window, puts a word and ends."""
@@ -173,7 +168,7 @@ class Arena:
         finally:
             job.kill()
 
-    def _nwchem(self, launch: Launch, workload: Workload) -> float:
+    def _nwchem(self, launch: Launch, workload: Workload) -> None:
         process = Process(self._settings.isolated)
         try:
             deck = self._settings.nwchem_inputs / (workload.name.split("/")[1] + ".nw")
@@ -182,7 +177,8 @@ class Arena:
             energy = re.search(r"Total (?:DFT|CCSD) energy.*\s(-\d+\.\d+)", process.output())
             if energy is None:
                 raise Failure("wrong", "it printed no energy")
-            return float(energy.group(1))
+            if abs(float(energy.group(1)) - ENERGIES[deck.stem]) > 1e-6:
+                raise Failure("wrong", f"the energy is {energy.group(1)}, not {ENERGIES[deck.stem]}")
         finally:
             process.kill()
 

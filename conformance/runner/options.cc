@@ -25,6 +25,8 @@
 
 using Words = std::vector<std::string>;
 
+constexpr absl::Duration kDefaultTimeout = absl::Seconds(30);
+
 ABSL_FLAG(Words, transport, {},
           "Among shm, tcp, mixed, verbs and shm+verbs. By default the one that OSC_TRANSPORT or "
           "OSCRUN_HOSTS implies, or else the first three.");
@@ -46,7 +48,7 @@ ABSL_FLAG(std::string, shard, "", "I/N: every Nth case, starting with the Ith.")
 ABSL_FLAG(bool, list, false, "Prints the cases' names and runs nothing.");
 ABSL_FLAG(std::string, out, "",
           "The directory for junit.xml, report.json, report.html and failed cases.");
-ABSL_FLAG(absl::Duration, timeout, absl::Seconds(30), "After this a case has hung.");
+ABSL_FLAG(absl::Duration, timeout, kDefaultTimeout, "After this a case has hung.");
 ABSL_FLAG(absl::Duration, budget, absl::InfiniteDuration(),
           "After this the rest of a column is skipped.");
 ABSL_FLAG(int, max_ranks, osc::conformance::kMaxRanks, "Cases with more ranks are skipped.");
@@ -177,10 +179,11 @@ absl::Status AddSubjects(Options& options, const Runfiles& runfiles) {
   }
   OSC_ASSIGN_OR_RETURN(const Words transports, Transports());
   Words implementations = absl::GetFlag(FLAGS_implementation);
-  if (implementations.empty()) {
-    implementations = {absl::GetFlag(FLAGS_mpiexec).empty() && absl::GetFlag(FLAGS_preload).empty()
-                           ? "osc"
-                           : "mpi"};
+  const bool names_an_mpi =
+      !absl::GetFlag(FLAGS_mpiexec).empty() || !absl::GetFlag(FLAGS_preload).empty();
+  if (implementations.empty()) implementations = {names_an_mpi ? "mpi" : "osc"};
+  if (implementations == Words{"osc"} && names_an_mpi) {
+    return absl::InvalidArgumentError("--mpiexec and --preload need an MPI in --implementation");
   }
   for (const std::string& implementation : implementations) {
     OSC_ASSIGN_OR_RETURN(const Subject subject, MakeSubject(implementation, runfiles));
@@ -253,8 +256,12 @@ absl::StatusOr<Options> ParseOptions(int argc, char** argv) {
   OSC_RETURN_IF_ERROR(SetSelection(options));
   OSC_RETURN_IF_ERROR(AddSubjects(options, *runfiles));
   options.matrix = PathFlag(FLAGS_matrix);
+  const std::string atomics = Environment("OSC_ATOMICS");
+  const absl::Duration timeout = absl::GetFlag(FLAGS_timeout);
   options.command = absl::StrCat(
-      OwnCommand(), Repeated("matrix", options.matrix), Repeated("case", options.case_file),
+      atomics.empty() ? "" : "OSC_ATOMICS=" + Quoted(atomics) + " ", OwnCommand(),
+      Repeated("timeout", timeout == kDefaultTimeout ? "" : absl::FormatDuration(timeout)),
+      Repeated("matrix", options.matrix), Repeated("case", options.case_file),
       Repeated("seed", absl::GetFlag(FLAGS_seed)), Repeated("testee", PathFlag(FLAGS_testee)),
       Repeated("failures", PathFlag(FLAGS_failures)),
       options.tiers == std::vector{REGULAR} ? "" : " --tier=regular,large");
@@ -263,9 +270,8 @@ absl::StatusOr<Options> ParseOptions(int argc, char** argv) {
   options.list = absl::GetFlag(FLAGS_list);
   options.out = PathFlag(FLAGS_out);
   if (options.out.empty()) options.out = Environment("TEST_UNDECLARED_OUTPUTS_DIR");
-  options.limits = {absl::GetFlag(FLAGS_timeout), absl::GetFlag(FLAGS_budget),
-                    absl::GetFlag(FLAGS_max_ranks), absl::GetFlag(FLAGS_fail_fast),
-                    Environment("TMPDIR")};
+  options.limits = {timeout, absl::GetFlag(FLAGS_budget), absl::GetFlag(FLAGS_max_ranks),
+                    absl::GetFlag(FLAGS_fail_fast), Environment("TMPDIR")};
   if (options.limits.scratch.empty()) options.limits.scratch = "/tmp";
   if (options.limits.per_case <= absl::ZeroDuration())
     return absl::InvalidArgumentError("--timeout must be positive");

@@ -1,6 +1,5 @@
 #include "debug/check/clock.h"
 
-#include <algorithm>
 #include <mutex>
 
 #include "debug/process.h"

@@ -1,6 +1,6 @@
 // What the checker has found in this process. It prints each kind once, and fails the process.
 //
-//   findings.Report("race", /*key=*/"Put 0 Get 1", "Put by rank 0 ...");
+//   findings.Report("race", /*key=*/"Put 0 Get 1", [] { return "Put by rank 0 ..."; });
 #pragma once
 
 #include <functional>

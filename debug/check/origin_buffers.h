@@ -1,7 +1,7 @@
 // The origin buffers of one target's open operations, each with a digest from when it was issued.
 //
 //   buffers.Watch(operation);
-//   buffers.Check(findings, call, [](const OriginBuffers::Entry&) { return true; });  // at a flush
+//   buffers.Check(/*selection=*/{}, "Flush", target, findings);
 //
 // Used under the engine's lock, which keeps another thread's flush from returning, and so its
 // buffers from going away, while they are read.

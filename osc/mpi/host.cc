@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdio>
 #include <cstdlib>
+#include <utility>
 #include <vector>
 
 #include "osc/mpi/tools.h"
@@ -26,13 +27,13 @@ constexpr const char* kBuiltFor = "MPICH " MPICH_VERSION;
 constexpr const char* kBuiltFor = "the standard ABI";
 #endif
 
-// The probe that `library` or one of its dependencies defines, or null.
-void* ProbeIn(const char* library) {
+// Null unless `library` or one of its dependencies defines it.
+void* SymbolIn(const char* library, const char* name) {
   void* const handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
   if (handle == nullptr) return nullptr;
-  void* const probe = dlsym(handle, kProbe);
+  void* const symbol = dlsym(handle, name);
   dlclose(handle);
-  return probe;
+  return symbol;
 }
 
 std::string FileOf(const void* address) {
@@ -88,11 +89,19 @@ void* HostSymbol(const char* name) {
   return symbol;
 }
 
+void* SymbolFor(const void* caller, const char* name) {
+  thread_local constinit const void* last_caller = nullptr;
+  thread_local constinit void* symbol = nullptr;
+  if (std::exchange(last_caller, caller) != caller) symbol = SymbolIn(FileOf(caller).c_str(), name);
+  if (symbol == nullptr) Die(std::string(name) + " was not found for " + FileOf(caller));
+  return symbol;
+}
+
 void CheckHost() {
   // The drop-in brings its own MPI along, so a program of another one has two.
-  void* const own = ProbeIn(FileOf(reinterpret_cast<void*>(&CheckHost)).c_str());
+  void* const own = SymbolIn(FileOf(reinterpret_cast<void*>(&CheckHost)).c_str(), kProbe);
   for (const std::string& library : LoadedLibraries()) {
-    void* const probe = ProbeIn(library.c_str());
+    void* const probe = SymbolIn(library.c_str(), kProbe);
     if (probe != nullptr && probe != own) RefuseHost(FileOf(probe));
   }
   CheckRelease();

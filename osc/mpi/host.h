@@ -25,6 +25,8 @@
 namespace osc::mpi {
 
 void* HostSymbol(const char* name);
+// What `name` would mean without the drop-in to a plug-in's code at `caller`.
+void* SymbolFor(const void* caller, const char* name);
 
 // Ends the process with a message if it has loaded another MPI than the drop-in was built for.
 void CheckHost();

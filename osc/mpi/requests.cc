@@ -20,6 +20,7 @@ namespace {
 
 struct Operation {
   Request request;
+  // Null in a spare.
   MPI_Win window;
   // Set once it has failed. It then stays in the table until a call reports that.
   absl::Status error;
@@ -42,16 +43,22 @@ void CountOperations() {
   operations.store(table.size() - spares.size(), std::memory_order_relaxed);
 }
 
+Table::iterator FindInUse(MPI_Request handle) {
+  const auto found = table.find(handle);
+  return found != table.end() && found->second.window != MPI_WIN_NULL ? found : table.end();
+}
+
 // Only the thread that passed `handle` in uses the result.
 Table::value_type* Find(MPI_Request handle) {
   const std::lock_guard lock(table_mutex);
-  const auto found = table.find(handle);
+  const auto found = FindInUse(handle);
   return found == table.end() ? nullptr : &*found;
 }
 
 Table::node_type Remove(MPI_Request handle) {
   const std::lock_guard lock(table_mutex);
-  Table::node_type node = table.extract(handle);
+  const auto found = FindInUse(handle);
+  Table::node_type node = found == table.end() ? Table::node_type() : table.extract(found);
   CountOperations();
   return node;
 }
@@ -66,6 +73,7 @@ bool KeepAsSpare(Table::value_type& place) {
   const std::lock_guard lock(table_mutex);
   if (!keeps_spares || spares.size() == kMaxSpares) return false;
   spares.push_back(&place);
+  place.second.window = MPI_WIN_NULL;
   CountOperations();
   return true;
 }

@@ -175,11 +175,12 @@ void MoveHost() {
 #if !OSC_HAS_ASYNC_HOOK && !defined(OPEN_MPI)
 // An MPICH on UCX calls this in every round of every wait, which makes it the hook that it lacks.
 extern "C" unsigned ucp_worker_progress(void* worker) {
-  static const auto ucx = reinterpret_cast<unsigned (*)(void*)>(
-      dlsym(dlopen("libucp.so.0", RTLD_LAZY | RTLD_NOLOAD), "ucp_worker_progress"));
-  if (ucx == nullptr || ucx == &ucp_worker_progress) osc::mpi::Die("UCX is not libucp.so.0");
   if (!osc::mpi::finalizing) osc::mpi::ServePeersOrYield();
-  return ucx(worker);
+  static void* const global = dlsym(RTLD_NEXT, "ucp_worker_progress");
+  void* const ucx = global != nullptr
+                        ? global
+                        : osc::mpi::SymbolFor(__builtin_return_address(0), "ucp_worker_progress");
+  return reinterpret_cast<unsigned (*)(void*)>(ucx)(worker);
 }
 #endif
 
@@ -203,7 +204,7 @@ int PMPI_Finalize() {
   osc::mpi::FreeSpareRequests();
   const int code = OSC_HOST_CALL(PMPI_Finalize)();
   osc::World::SetIdleHook(nullptr);
-  delete osc::mpi::first_world.exchange(nullptr);
+  if (osc::mpi::open_windows == 0) delete osc::mpi::first_world.exchange(nullptr);
   return code;
 }
 OSC_ALSO_AS_MPI(Finalize);

@@ -3,6 +3,7 @@
 #
 #   tools/guest/compare.sh --turns=9
 set -euo pipefail
+if [[ ${1:-} == --help ]]; then exec sed -n '2,/^set /s/^# \?//p' "$0"; fi
 cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 tools/bazelw build //benchmarks:osc_bench
 

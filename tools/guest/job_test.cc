@@ -1,10 +1,12 @@
 // Windows over verbs, on two ranks: what their operations cost, and that they need no target.
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <array>
 #include <csignal>
 #include <fstream>
 #include <thread>
+#include <vector>
 
 #include "osc/testing.h"
 #include "transport/verbs/spy.h"
@@ -85,6 +87,35 @@ TEST_F(VerbsJob, ABatchOfSmallPutsGoesInlineUnderOneDoorbell) {
     EXPECT_THAT((std::array{counts.writes, counts.inlined, counts.doorbells, counts.signalled}),
                 ElementsAre(60, 60, 1, 1));
   });
+}
+
+TEST_F(VerbsJob, MemoryThatWasStillAttachedIsNotTakenForRegisteredLater) {
+  constexpr size_t kBytes = kElements * sizeof(int64_t);
+  // New pages each time, at the same address.
+  void* memory = nullptr;
+  const auto renew = [&](int64_t value) {
+    memory = mmap(memory, kBytes, PROT_READ | PROT_WRITE,
+                  MAP_PRIVATE | MAP_ANONYMOUS | (memory != nullptr ? MAP_FIXED : 0), -1, 0);
+    std::fill_n(static_cast<int64_t*>(memory), kElements, value);
+  };
+  renew(1);
+  ASSERT_OK_AND_ASSIGN(auto dynamic, UntypedWindow::CreateDynamic(world()));
+  ASSERT_OK(dynamic.Attach(memory, kBytes));
+  ASSERT_OK_AND_ASSIGN(const auto addresses, world().AllGather(reinterpret_cast<int64_t>(memory)));
+  std::vector<int64_t> fetched(kElements);
+  ASSERT_OK(dynamic.Fence());
+  ASSERT_OK(dynamic.GetBytes(fetched.data(), kBytes, right(), addresses[size_t(right())]));
+  ASSERT_OK(dynamic.Fence(kNoSucceed));
+  ASSERT_OK(dynamic.Free());
+
+  renew(2);
+  ASSERT_OK_AND_ASSIGN(auto window, UntypedWindow::Create(world(), fetched.data(), kBytes, 1));
+  ASSERT_OK(window.Fence());
+  ASSERT_OK(window.PutBytes(memory, kBytes, right(), 0));
+  ASSERT_OK(window.Fence(kNoSucceed));
+  EXPECT_EQ(std::ranges::count(fetched, 2), std::ssize(fetched));
+  EXPECT_OK(window.Free());
+  munmap(memory, kBytes);
 }
 
 // devices_test.sh runs this where verbs cannot be had, or cannot register the window.

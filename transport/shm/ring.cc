@@ -11,7 +11,7 @@ namespace {
 constexpr size_t kInlineSize = sizeof(RingHeader::Cell::bytes);
 
 // Short enough for the reader to work on one message while the next is written. A record that is
-// cut in two costs the reader a copy, so only payloads larger than any batch are.
+// cut in two costs the reader a copy, so this cuts only payloads larger than any batch.
 size_t NextMessageSize(std::span<const iovec> parts, size_t skipped) {
   constexpr size_t kEnough = 2048;
   constexpr size_t kSlice = size_t{16} * 1024;

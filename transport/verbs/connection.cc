@@ -1,7 +1,6 @@
 #include "transport/verbs/connection.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "absl/strings/str_cat.h"
 #include "transport/error.h"

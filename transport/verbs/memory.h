@@ -6,7 +6,6 @@
 #include <map>
 #include <memory>
 #include <set>
-#include <span>
 #include <vector>
 
 #include "absl/status/statusor.h"

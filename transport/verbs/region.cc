@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <bitset>
-#include <cstring>
 
 #include "transport/error.h"
 #include "transport/wire.h"

@@ -1,5 +1,4 @@
 // Starts and stops following the host, in libosc_mpi_check.so.
-#include <array>
 #include <atomic>
 #include <cstdlib>
 

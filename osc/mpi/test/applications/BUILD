@@ -28,10 +28,15 @@ PROGRAMS = [
         "manual",
         "no-sanitizer",
     ],
-) for program in PROGRAMS for suffix, library in [
-    ("", "libosc_mpi.so"),
-    ("_checked", "libosc_mpi_check.so"),
+) for program, suffix, library in [(each, "", "libosc_mpi.so") for each in PROGRAMS] + [
+    ("nwchem", "_checked", "libosc_mpi_check.so"),
 ]]
+
+filegroup(
+    name = "nwchem_inputs",
+    srcs = glob(["*.nw"]),
+    visibility = ["//benchmarks:__pkg__"],
+)
 
 # `tools/bazelw test --config=applications` runs these.
 test_suite(

@@ -1,7 +1,0 @@
-[alias(
-    name = name,
-    actual = "@system//:" + name,
-    visibility = ["//visibility:public"],
-) for name in [
-    "core_headers",
-]]
