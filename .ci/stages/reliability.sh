@@ -1,8 +1,8 @@
 # shellcheck shell=bash disable=SC2154
 # The proofs, fuzzers and long runs of docs/reliability.md.
 
-quick_stages+=(models layout_fuzz)
-slow_stages+=(frame_fuzz deaths scale soak long_fuzz repeated verbs_deaths verbs_soak)
+quick_stages+=(models layout_fuzz frame_fuzz)
+slow_stages+=(deaths scale soak long_fuzz repeated verbs_deaths verbs_soak)
 
 stage_models() {
   need_debian_packages spin
