@@ -66,7 +66,7 @@ def run(command: list[str], timeout: float) -> Outcome:
         env = {**os.environ, "TMPDIR": scratch, "HWLOC_PLUGINS_PATH": scratch}
         job = subprocess.Popen(command, cwd=scratch, env=env,
                                stdin=subprocess.DEVNULL, stdout=log, stderr=log,
-                               preexec_fn=os.setpgrp)
+                               process_group=0)
         problem = ""
         try:
             job.wait(timeout)

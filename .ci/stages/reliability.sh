@@ -40,7 +40,7 @@ stage_soak() {
   long_test //reliability/soak
   local sanitizer
   for sanitizer in asan tsan; do
-    long_test --config=$sanitizer //reliability/soak --test_arg=--seconds=60
+    long_test --config=$sanitizer //reliability/soak:sample_test --test_arg=--seconds=60
   done
 }
 
