@@ -62,7 +62,10 @@ CROSSWISE = ["--testee=conformance/crosswise_testee.sh"]
 
 TWO_DEVICES = {"RXE_DEVICES": "2"}
 
-LOSSY = TWO_DEVICES | {"RXE_NETEM": "delay 1ms loss 1%"}
+LOSSY = TWO_DEVICES | {
+    "OSC_VERBS_RESEND_MS": "60",
+    "RXE_NETEM": "delay 1ms loss 1%",
+}
 
 NIC = {"OSC_ATOMICS": "nic"}
 

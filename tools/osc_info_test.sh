@@ -16,6 +16,7 @@ prints 0 'cores: [1-9]'
 prints 0 'shm +priority 100 +usable$'
 [[ -e /dev/infiniband ]] || prints 0 'verbs .* unusable: this host has no RDMA device; .*ib_uverbs'
 prints 1 "OSC_VERBS_TIMEOUT is '0', but must be" OSC_VERBS_TIMEOUT=0
+prints 1 "OSC_VERBS_RESEND_MS is '1s', but must be" OSC_VERBS_RESEND_MS=1s
 prints 0 'shm .* left out by OSC_TRANSPORT' OSC_TRANSPORT=tcp
 prints 0 "OSC_PROGRESS='off' \(default 'on'\)" OSC_PROGRESS=off
 prints 1 "no transport 'udp'; this program has shm,(verbs,)?tcp" OSC_TRANSPORT=udp

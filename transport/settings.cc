@@ -29,6 +29,8 @@ constexpr auto kSettings = std::to_array<Setting>({
     {"OSC_TCP_TIMEOUT", "30", "Seconds that a host may leave tcp unanswered before it is lost."},
     {"OSC_VERBS_DEVICES", "", "Comma-separated DEVICE or DEVICE:PORT that verbs may use."},
     {"OSC_VERBS_GID_INDEX", "", "The GID that verbs uses; empty prefers RoCE v2."},
+    {"OSC_VERBS_RESEND_MS", "",
+     "Milliseconds until an adapter sends again; empty derives it from OSC_VERBS_TIMEOUT."},
     {"OSC_VERBS_TIMEOUT", "30",
      "Seconds that a host may leave verbs unanswered before it is lost."},
 });

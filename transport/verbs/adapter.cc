@@ -25,10 +25,13 @@ constexpr uint8_t kNotReadyDelay = 12;
 constexpr uint32_t kSoftRoceVendor = 0xffffff;
 
 // An adapter sends again after 4.096 us * 2^result.
-uint8_t AckTimeout(const ibv_device_attr& device, std::chrono::seconds timeout) {
-  // Soft-RoCE takes seven retries to mean for ever, so it can afford to retry after 67 ms.
-  if (device.vendor_id == kSoftRoceVendor) return 14;
-  const auto units = std::chrono::nanoseconds(timeout).count() / 4096 / (kRetries + 1);
+uint8_t AckTimeout(const ibv_device_attr& device, const Adapter::Timers& timers) {
+  std::chrono::nanoseconds resend = std::chrono::nanoseconds(timers.timeout) / (kRetries + 1);
+  // Soft-RoCE takes seven retries to mean for ever, so it can retry sooner. But not much sooner: on
+  // a busy host its answers are late, and sending again while they are under way can break a pair.
+  if (device.vendor_id == kSoftRoceVendor) resend = std::chrono::seconds(1);
+  if (timers.resend) resend = *timers.resend;
+  const auto units = resend.count() / 4096;
   return static_cast<uint8_t>(std::min<uint64_t>(std::bit_width(static_cast<uint64_t>(units)), 31));
 }
 
@@ -86,10 +89,10 @@ void CompletionQueue::Disarm() {
   armed_ = false;
 }
 
-absl::StatusOr<std::unique_ptr<Adapter>> Adapter::Open(Port chosen, std::chrono::seconds timeout) {
+absl::StatusOr<std::unique_ptr<Adapter>> Adapter::Open(Port chosen, const Timers& timers) {
   std::unique_ptr<Adapter> adapter(new Adapter);
   const Port& port = adapter->port_ = std::move(chosen);
-  adapter->ack_timeout_ = AckTimeout(port.device, timeout);
+  adapter->ack_timeout_ = AckTimeout(port.device, timers);
   adapter->domain_.reset(Ibv().alloc_pd(port.context.get()));
   if (adapter->domain_ == nullptr) return SystemError("ibv_alloc_pd");
   OSC_RETURN_IF_ERROR(

@@ -1,6 +1,6 @@
 // One open port: makes completion queues, queue pairs and registrations within the device's limits.
 //
-//   OSC_ASSIGN_OR_RETURN(auto adapter, Adapter::Open(std::move(port), timeout));
+//   OSC_ASSIGN_OR_RETURN(auto adapter, Adapter::Open(std::move(port), timers));
 //   OSC_ASSIGN_OR_RETURN(QueuePair pair, adapter->NewPair(IBV_QPT_RC, /*depth=*/64));
 //   OSC_RETURN_IF_ERROR(adapter->Join(pair, their_port, their_pair_number));
 #pragma once
@@ -9,6 +9,7 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "absl/status/statusor.h"
@@ -75,8 +76,12 @@ class CompletionQueue {
 
 class Adapter {
  public:
-  // A queue pair gives up on a port that is silent for about `timeout`.
-  static absl::StatusOr<std::unique_ptr<Adapter>> Open(Port chosen, std::chrono::seconds timeout);
+  struct Timers {
+    // A queue pair gives up on a port that is silent for about this long, unless `resend` is set.
+    std::chrono::seconds timeout;
+    std::optional<std::chrono::milliseconds> resend;
+  };
+  static absl::StatusOr<std::unique_ptr<Adapter>> Open(Port chosen, const Timers& timers);
 
   const Port& port() const { return port_; }
   const PortAddress& address() const { return address_; }

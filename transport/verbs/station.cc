@@ -33,6 +33,15 @@ absl::StatusOr<std::chrono::seconds> Timeout() {
   return BadSetting("OSC_VERBS_TIMEOUT", "a number of seconds from 1 to 86400");
 }
 
+absl::StatusOr<std::optional<std::chrono::milliseconds>> ResendTime() {
+  const std::string value = SettingValue("OSC_VERBS_RESEND_MS");
+  if (value.empty()) return std::nullopt;
+  if (int count = 0; absl::SimpleAtoi(value, &count) && count > 0) {
+    return std::chrono::milliseconds(count);
+  }
+  return BadSetting("OSC_VERBS_RESEND_MS", "a positive number of milliseconds");
+}
+
 // A mapping of a device's queues keeps the device open as a descriptor does.
 void ReplaceDeviceMappings() {
   std::ifstream mappings("/proc/self/maps");
@@ -53,6 +62,7 @@ void ReplaceDeviceMappings() {
 
 absl::StatusOr<std::unique_ptr<Station>> Station::Open(PeerId self) {
   OSC_ASSIGN_OR_RETURN(const std::chrono::seconds timeout, Timeout());
+  OSC_ASSIGN_OR_RETURN(const auto resend, ResendTime());
   OSC_ASSIGN_OR_RETURN(std::vector<Port> ports, ChoosePorts());
   std::unique_ptr<Station> station(new Station);
   station->self_ = self;
@@ -64,7 +74,7 @@ absl::StatusOr<std::unique_ptr<Station>> Station::Open(PeerId self) {
   card.ports_are_listed = PortsAreListed();
   for (Port& port : ports) {
     const std::string name = port.name;
-    auto adapter = Adapter::Open(std::move(port), timeout);
+    auto adapter = Adapter::Open(std::move(port), {timeout, resend});
     if (!adapter.ok()) return WithContext(name, adapter.status());
     card.ports[card.rails++] = (*adapter)->address();
     station->rails_.push_back(std::make_unique<Rail>(*std::move(adapter)));
