@@ -10,6 +10,7 @@ namespace {
 
 using accumulate::Update;
 using transport::Access;
+using transport::Destination;
 using transport::Guard;
 using transport::Pattern;
 using transport::Source;
@@ -95,6 +96,17 @@ template <typename Side>
   return true;
 }
 
+// Whether this CPU may update all of `access.pattern` now. If so, fills in the rest of `access`.
+[[gnu::always_inline]] inline bool UntypedWindow::MayUpdateHere(const Target& target,
+                                                                Access& access) const {
+  const std::byte* const base =
+      Reach(target.rank, target.displacement, static_cast<size_t>(access.pattern.end));
+  if (base == nullptr || state_->port.nic_domain()) return false;
+  access.offset = static_cast<uint64_t>(base - state_->lane(target.rank).base);
+  access.size = access.pattern.size;
+  return true;
+}
+
 absl::Status UntypedWindow::Put(const Origin& origin, const Target& target, Request* request) {
   if (const size_t size = DenseSize(target);
       origin.data != nullptr && size == DenseSize(origin) &&
@@ -138,17 +150,12 @@ absl::Status UntypedWindow::Accumulate(const Origin& origin, const Target& targe
   }
   Source source = {static_cast<const std::byte*>(origin.data), {}};
   if (Access access = {}; request == nullptr && type && origin.layout.element() == type &&
-                          op != Op::kNoOp && IsLegal(op, *type) && !state_->port.nic_domain() &&
-                          Match(origin, target, source.pattern, access.pattern)) {
-    const int rank = target.rank;
-    if (std::byte* base =
-            Reach(rank, target.displacement, static_cast<size_t>(access.pattern.end))) {
-      access.offset = static_cast<uint64_t>(base - state_->lane(rank).base);
-      access.size = access.pattern.size;
-      return state_->Describe(
-          "Accumulate", rank,
-          state_->accumulator.Apply(rank, {op, *type}, access, &source, nullptr));
-    }
+                          op != Op::kNoOp && IsLegal(op, *type) &&
+                          Match(origin, target, source.pattern, access.pattern) &&
+                          MayUpdateHere(target, access)) {
+    return state_->Describe(
+        "Accumulate", target.rank,
+        state_->accumulator.Apply(target.rank, {op, *type}, access, &source, nullptr));
   }
   return Operation(*this, "Accumulate", target.rank, request).Run(&origin, nullptr, target, op);
 }
@@ -163,6 +170,14 @@ absl::Status UntypedWindow::GetAccumulate(const Origin& origin, const Result& re
       TryRun(RecordFor(Update{op, *type}), reads_only ? nullptr : origin.data, result.data, size,
              target.rank, target.displacement, request)) {
     return absl::OkStatus();
+  }
+  Destination destination = {static_cast<std::byte*>(result.data), {}};
+  if (Access access = {};
+      request == nullptr && reads_only && type && result.layout.element() == type &&
+      Match(result, target, destination.pattern, access.pattern) && MayUpdateHere(target, access)) {
+    return state_->Describe(
+        "GetAccumulate", target.rank,
+        state_->accumulator.Apply(target.rank, {op, *type}, access, nullptr, &destination));
   }
   return Operation(*this, "GetAccumulate", target.rank, request)
       .Run(reads_only ? nullptr : &origin, &result, target, op);

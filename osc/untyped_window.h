@@ -252,6 +252,7 @@ class UntypedWindow {
               int64_t displacement, Request* request);
   bool TryQueue(transport::Record record, const void* origin, void* result, size_t size, int rank,
                 int64_t displacement, Request* request);
+  bool MayUpdateHere(const Target& target, transport::Access& access) const;
   absl::Status PutBytesSlowly(const void* origin, size_t size, int rank, int64_t displacement);
   absl::Status GetBytesSlowly(void* result, size_t size, int rank, int64_t displacement);
   template <bool kFetches>

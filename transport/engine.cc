@@ -21,6 +21,8 @@ using std::chrono::microseconds;
 using std::chrono::milliseconds;
 
 constexpr microseconds kSpinTime(20);
+// The idle hook's library may yield or be slow to poll, so shorter waits do without it.
+constexpr microseconds kHookDelay(100);
 constexpr milliseconds kYieldTime(2);
 constexpr microseconds kNapTime(500);
 // A yield that finds nothing else to run returns faster than this.
@@ -78,7 +80,8 @@ class Engine::Delivery final : public Inbox {
 void Engine::SetIdleHook(void (*hook)()) { idle_hook = hook; }
 
 Engine::Engine(Directory directory, Descriptor kick)
-    : kick_(std::move(kick)),
+    : spin_time_(kSpinTime),
+      kick_(std::move(kick)),
       directory_(std::move(directory)),
       links_(directory_.size()),
       reserve_(std::make_unique_for_overwrite<std::byte[]>(kReserveSize)) {}
@@ -116,15 +119,27 @@ void Engine::Breathe() {
   lock();
 }
 
-void Engine::Yield() {
+void Engine::CallIdleHook() {
+  const auto hook = idle_hook.load(std::memory_order_relaxed);
+  if (hook == nullptr) return;
   unlock();
-  if (const auto hook = idle_hook.load(std::memory_order_relaxed)) hook();
+  hook();
+  lock();
+}
+
+void Engine::Yield() {
+  const uint64_t rounds = rounds_.load(std::memory_order_relaxed);
+  unlock();
   const Clock::time_point before = Clock::now();
   sched_yield();
   const Clock::time_point after = Clock::now();
   lock();
   const bool hogged = after - before > kTimeSlice;
-  crowded_ = !hogged && after - before > kContextSwitch;
+  const bool crowded = !hogged && after - before > kContextSwitch;
+  // Spinning holds up a rank that shares this core. If it is a thread of this process that does,
+  // the peer may well be running, and answer sooner than a switch takes.
+  const bool by_sibling = rounds_.load(std::memory_order_relaxed) != rounds;
+  spin_time_ = !crowded ? kSpinTime : by_sibling ? kContextSwitch : microseconds(0);
   if (hogged) shun_yields_until_ = after + std::min(kShunFactor * (after - before), kLongestShun);
 }
 
@@ -132,6 +147,7 @@ absl::Status Engine::Wait(absl::FunctionRef<bool()> done,
                           absl::FunctionRef<absl::Status(bool)> check, const Alarm& alarm) {
   if (done()) return absl::OkStatus();
   const WaitTimer timer;
+  Clock::time_point began;
   Clock::time_point idle_since;
   Clock::time_point probed;
   Clock::duration idle{};
@@ -142,10 +158,10 @@ absl::Status Engine::Wait(absl::FunctionRef<bool()> done,
       idle = {};
     }
     if (done()) break;
-    const bool spin = !crowded_ && idle < kSpinTime;
+    const bool spin = idle < spin_time_;
     if (!spin || round % kRoundsPerClockReading == 0) {
       const Clock::time_point now = Clock::now();
-      if (probed == Clock::time_point()) probed = idle_since = now;
+      if (began == Clock::time_point()) began = probed = idle_since = now;
       if (std::exchange(worked, false)) idle_since = now;
       idle = now - idle_since;
       const bool probe = now - probed >= kProbeInterval;
@@ -158,6 +174,11 @@ absl::Status Engine::Wait(absl::FunctionRef<bool()> done,
         if (absl::Status status = check(probe); !status.ok()) {
           return done() ? absl::OkStatus() : status;
         }
+      }
+      // Also at a probe, since peers may keep this wait busy until the hook has let another go on.
+      if (probe || (!spin && now - began >= kHookDelay)) {
+        CallIdleHook();
+        if (done()) break;
       }
     }
     if (spin || worked) {
@@ -175,12 +196,7 @@ absl::Status Engine::Wait(absl::FunctionRef<bool()> done,
 }
 
 void Engine::DozeOnAlarm(absl::FunctionRef<bool()> done, const Alarm& alarm) {
-  const auto hook = idle_hook.load(std::memory_order_relaxed);
-  if (hook != nullptr) {
-    unlock();
-    hook();
-    lock();
-  }
+  const bool hooked = idle_hook.load(std::memory_order_relaxed) != nullptr;
   // Sequentially consistent, like the writer's change and its look at the count that follows:
   // either it sees a sleeper, or `done` sees the change.
   for (auto* count : {alarm.sleepers, alarm.more_sleepers}) {
@@ -188,7 +204,7 @@ void Engine::DozeOnAlarm(absl::FunctionRef<bool()> done, const Alarm& alarm) {
   }
   if (!done()) {
     Doze(Sleeper::kApplication,
-         alarm.naps || hook != nullptr ? Clock::duration(2 * kNapTime) : kProbeInterval);
+         alarm.naps || hooked ? Clock::duration(2 * kNapTime) : kProbeInterval);
   }
   for (auto* count : {alarm.sleepers, alarm.more_sleepers}) {
     if (count != nullptr) count->fetch_sub(1);

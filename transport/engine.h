@@ -141,6 +141,7 @@ class Engine {
   // Lets go of the lock for a moment, or for as long as other threads want it.
   void Breathe();
   void Yield();
+  void CallIdleHook();
   // A round cannot be left half done, so an exception ends the process.
   bool Poll() noexcept;
   bool PushPending();
@@ -163,8 +164,8 @@ class Engine {
   bool delivering_ = false;
   bool troubled_ = false;
   uint32_t stalls_ = 0;
-  // The last yield ran another thread, so spinning would only hold up a rank that shares this core.
-  bool crowded_ = false;
+  // How long a wait spins. It depends on who ran during the last yield.
+  Clock::duration spin_time_;
   // A yield lost the core for a whole time slice. A sleeper gets it back sooner, so until this
   // time waits sleep instead.
   Clock::time_point shun_yields_until_;

@@ -125,6 +125,9 @@ class Arena:
         self._time(entry, limit)
         while True:
             seconds, elapsed = self._time(entry, limit)
+            # One stall must not pass for a full turn, which would leave all turns too short.
+            if turn <= 8 * elapsed:
+                seconds, elapsed = min((seconds, elapsed), self._time(entry, limit))
             # Pauses and sleeps are not measured, but fill the turn.
             if entry.iterations >= 8 and elapsed > 4 * turn:
                 return

@@ -32,8 +32,30 @@ std::atomic<bool> finalizing = false;
 // Any world serves all of them. This one keeps the library running until MPI_Finalize.
 std::atomic<const World*> first_world = nullptr;
 
+// Returns whether requests kept coming.
+bool ServeRun(const World& world) {
+  constexpr int kRunLength = 32;
+  constexpr int kMostIdleRounds = 32;
+  for (int served = 0, idle = 0; served < kRunLength; ++idle) {
+    if (idle == kMostIdleRounds) return false;
+    if (!world.Progress()) continue;
+    ++served;
+    idle = 0;
+  }
+  return true;
+}
+
+// A round of the host's can take longer than an origin needs to send its next request, so this
+// stays for a run of them. Staying in vain delays the caller, so it then seldom tries again.
 int ServePeers() {
-  return open_windows.load(std::memory_order_relaxed) != 0 && first_world.load()->Progress();
+  constexpr unsigned kMissesPerRetry = 64;
+  thread_local constinit unsigned misses = 0;
+  if (open_windows.load(std::memory_order_relaxed) == 0) return 0;
+  const World& world = *first_world.load();
+  if (!world.Progress()) return 0;
+  const bool stays = misses < 2 || misses % kMissesPerRetry == 0;
+  misses = stays && ServeRun(world) ? 0 : misses + 1;
+  return 1;
 }
 
 // MPICH never yields, so with more ranks than cores it would hold up those that have work.
