@@ -23,6 +23,8 @@ osc_cc_library(
         "-ffp-contract=off",
         # For `#pragma omp simd`; it links nothing.
         "-fopenmp-simd",
+        # Clang warns of each pair of type and instruction set that has no vector form.
+        "-Wno-pass-failed",
     ],
     # Highway has the file include itself once for each instruction set.
     textual_hdrs = ["vector_kernels.cc"],

@@ -68,7 +68,10 @@ osc_cc_binary(
         "programs.h",
     ],
     # MPICH's MPI_STATUSES_IGNORE looks to GCC like an array of no elements.
-    copts = ALIGNED + ["-Wno-stringop-overflow"],
+    copts = ALIGNED + [
+        "-Wno-stringop-overflow",
+        "-Wno-unknown-warning-option",
+    ],
     linkopts = ["-ldl"],
     tags = ["manual"] if mpi == "mpi" else [],
     deps = [

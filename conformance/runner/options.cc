@@ -97,6 +97,12 @@ bool IsProgram(const std::string& name) {
                      });
 }
 
+// Whose exclusions apply. A transport from outside runs as tcp does, with all ranks on one host.
+std::string NameInMatrix(const std::string& transport) {
+  if (transport == kMixedVerbs) return "mixed";
+  return std::ranges::count(kTransports, transport) == 0 ? "tcp" : transport;
+}
+
 absl::StatusOr<Words> Transports() {
   Words transports = absl::GetFlag(FLAGS_transport);
   if (transports.empty())
@@ -193,7 +199,7 @@ absl::Status AddSubjects(Options& options, const Runfiles& runfiles) {
     }
     for (const std::string& transport : transports) {
       Subject& added = options.subjects.emplace_back(subject);
-      added.transport = transport == kMixedVerbs ? "mixed" : transport;
+      added.transport = NameInMatrix(transport);
       if (transport != "mixed") added.routes = absl::StrReplaceAll(transport, {{"+", ","}});
       added.name += "/" + transport;
       added.flags += " --transport=" + transport;

@@ -36,6 +36,7 @@ printf %s 'failures { reason: "<b>\"why\"\001" cases: "bad" }' >"$dir/known"
 echo 'failures { reason: "stale" cases: ["bad", "good/1-*"] }' >"$dir/stale"
 echo 'failures { reason: "racy" cases: "*" intermittent: true }' >"$dir/racy"
 echo 'failures { cases: "bad" }' >"$dir/unexplained"
+cat "$dir/matrix" - >"$dir/excluding" <<<'exclusions { reason: "One host." transport: "tcp" }'
 sed 's/target: "0"/target: "zero"/' "$dir/matrix" >"$dir/mistaken"
 printf '#!/bin/sh\nprintf "<img>\\377\\033"; exit 3\n' >"$dir/broken" && chmod +x "$dir/broken"
 
@@ -61,6 +62,7 @@ run 1 "1 passed unexpectedly" --failures="$dir/stale"
 run 0 "3 passed, 1 known to fail" --failures="$dir/racy"
 run 1 "4 failed" --failures="$dir/racy" --testee="$dir/broken" --out="$dir/out"
 holds report.html '&lt;img&gt;\xff\x1b'
+run 1 "4 skipped: One host." --matrix="$dir/excluding" --transport=mine --testee="$dir/broken"
 
 run 2 "unexplained:1: an entry needs a reason" --failures="$dir/unexplained"
 run 2 "mistaken:4: in \"zero\"" --matrix="$dir/mistaken"

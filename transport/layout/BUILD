@@ -17,6 +17,7 @@ osc_cc_library(
     copts = [
         # GCC 12 misreads the union in absl::InlinedVector.
         "-Wno-maybe-uninitialized",
+        "-Wno-unknown-warning-option",
         # A wide load of two fields that were just stored stalls for longer than a small copy takes.
         "-fno-tree-slp-vectorize",
     ],
