@@ -79,8 +79,8 @@ stage_lint() {
 }
 
 stage_format() {
-  need_debian_packages clang-format
-  check on_files '*.h' '*.c' '*.cc' '*.proto' -- clang-format --dry-run --Werror
+  need_debian_packages clang-format-22
+  check on_files '*.h' '*.c' '*.cc' '*.proto' -- clang-format-22 --dry-run --Werror
 }
 
 stage_buildifier() {
@@ -104,7 +104,7 @@ stage_mypy() {
 }
 
 stage_tidy() {
-  need_debian_packages clang-tidy
+  need_debian_packages clang-tidy-22
   need_test_packages
   check tidy
 }
@@ -113,7 +113,7 @@ tidy() {
   # The build makes the generated headers.
   tools/bazelw build -- "${targets[@]}" &&
     python3 tools/compile_commands.py "$scratch" "${targets[@]}" >"$scratch/sources" &&
-    xargs -d '\n' -n 1 -P "$(nproc)" clang-tidy --quiet -p "$scratch" <"$scratch/sources"
+    xargs -d '\n' -n 1 -P "$(nproc)" clang-tidy-22 --quiet -p "$scratch" <"$scratch/sources"
 }
 
 run_stages() {

@@ -33,8 +33,8 @@ concept Integer = std::is_integral_v<T> && !std::is_same_v<T, bool>;
 template <typename A, typename B>
 inline constexpr bool kAlike = std::is_same_v<A, B>;
 template <Integer A, Integer B>
-inline constexpr bool kAlike<A, B> = (sizeof(A) == sizeof(B) &&
-                                      std::is_signed_v<A> == std::is_signed_v<B>);
+inline constexpr bool kAlike<A, B> =
+    (sizeof(A) == sizeof(B) && std::is_signed_v<A> == std::is_signed_v<B>);
 template <typename A, typename LocationA, typename B, typename LocationB>
 inline constexpr bool kAlike<Located<A, LocationA>, Located<B, LocationB>> =
     (kAlike<A, B> && kAlike<LocationA, LocationB>);

@@ -171,7 +171,7 @@ class KernelTable {
     return std::array<Function, sizeof...(kIndices)>{Entry<kIndices>()...};
   }
 
-  static constexpr std::array<Function, kOpCount* kElementTypeCount> kEntries =
+  static constexpr std::array<Function, kOpCount * kElementTypeCount> kEntries =
       Entries(std::make_index_sequence<kOpCount * kElementTypeCount>());
 };
 

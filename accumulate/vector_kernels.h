@@ -20,8 +20,8 @@ VectorKernel FindVectorKernel(Op op, ElementType type,
                               int64_t instruction_sets = UsableInstructionSets());
 
 // The same, asking only the first time. Relaxed: the entries point to code, and publish no data.
-inline constinit std::array<std::atomic<VectorKernel>, kOpCount* kElementTypeCount> chosen_kernels =
-    {};
+inline constinit std::array<std::atomic<VectorKernel>, kOpCount * kElementTypeCount>
+    chosen_kernels = {};
 inline VectorKernel ChosenVectorKernel(Op op, ElementType type) {
   auto& entry =
       chosen_kernels[static_cast<size_t>(op) * kElementTypeCount + static_cast<size_t>(type)];

@@ -104,7 +104,7 @@ class Transfers : public internal::EpochBase {
   }
 
   template <Op kOp>
-  requires Accumulable<T, kOp>
+    requires Accumulable<T, kOp>
   void Accumulate(int rank, size_t index, T value, Operator<kOp> /*op*/) {
     if (TryUpdate<kOp>(rank, index, value, nullptr)) [[likely]]
       return;
@@ -115,7 +115,7 @@ class Transfers : public internal::EpochBase {
     DeferOutOfLine(rank, update, index, value);
   }
   template <Op kOp>
-  requires Accumulable<T, kOp>
+    requires Accumulable<T, kOp>
   void Accumulate(int rank, size_t index, std::span<const T> values, Operator<kOp> /*op*/) {
     Defer(rank, [=](UntypedWindow& window) {
       return window.AccumulateElements(values.data(), values.size(), kElementTypeOf<T>, rank,
@@ -123,7 +123,7 @@ class Transfers : public internal::EpochBase {
     });
   }
   template <Op kOp>
-  requires Accumulable<T, kOp>
+    requires Accumulable<T, kOp>
   void Accumulate(int rank, size_t index, const Layout& there, const Laid<const T>& here,
                   Operator<kOp> /*op*/) {
     Defer(rank, [&](UntypedWindow& window) {
@@ -133,7 +133,7 @@ class Transfers : public internal::EpochBase {
 
   // `old` gets what the target held. With kNoOp, `values` is ignored.
   template <Op kOp>
-  requires Fetchable<T, kOp>
+    requires Fetchable<T, kOp>
   void GetAccumulate(int rank, size_t index, std::span<const T> values, std::span<T> old,
                      Operator<kOp> /*op*/) {
     if (kOp != Op::kNoOp && values.size() != old.size()) [[unlikely]] {
@@ -145,7 +145,7 @@ class Transfers : public internal::EpochBase {
     });
   }
   template <Op kOp>
-  requires Fetchable<T, kOp>
+    requires Fetchable<T, kOp>
   void GetAccumulate(int rank, size_t index, const Layout& there, const Laid<const T>& here,
                      const Laid<T>& old, Operator<kOp> /*op*/) {
     Defer(rank, [&](UntypedWindow& window) {
@@ -153,7 +153,7 @@ class Transfers : public internal::EpochBase {
     });
   }
   template <Op kOp>
-  requires Fetchable<T, kOp>
+    requires Fetchable<T, kOp>
   void FetchAndOp(int rank, size_t index, T value, T& old, Operator<kOp> /*op*/) {
     if (TryUpdate<kOp>(rank, index, value, &old)) [[likely]]
       return;
@@ -164,7 +164,9 @@ class Transfers : public internal::EpochBase {
     };
     DeferOutOfLine(rank, fetch, index, value, &old);
   }
-  void CompareAndSwap(int rank, size_t index, T expected, T desired, T& old) requires Swappable<T> {
+  void CompareAndSwap(int rank, size_t index, T expected, T desired, T& old)
+    requires Swappable<T>
+  {
     if (TryUpdate<Op::kReplace>(rank, index, desired, &old, &expected)) [[likely]]
       return;
     const auto swap = [rank](UntypedWindow& window, size_t at, T compare, T copy, T* into) {
@@ -333,18 +335,17 @@ class [[nodiscard]] LockEpoch : public Transfers<T> {
     return request;
   }
   template <Op kOp>
-  requires Accumulable<T, kOp> absl::StatusOr<Request> RequestAccumulate(int rank, size_t index,
-                                                                         std::span<const T> values,
-                                                                         Operator<kOp> /*op*/) {
+    requires Accumulable<T, kOp>
+  absl::StatusOr<Request> RequestAccumulate(int rank, size_t index, std::span<const T> values,
+                                            Operator<kOp> /*op*/) {
     Request request;
     OSC_RETURN_IF_ERROR(this->Try(rank, this->AccumulateCall(rank, index, values, kOp, &request)));
     return request;
   }
   template <Op kOp>
-  requires Fetchable<T, kOp> absl::StatusOr<Request> RequestGetAccumulate(int rank, size_t index,
-                                                                          std::span<const T> values,
-                                                                          std::span<T> old,
-                                                                          Operator<kOp> /*op*/) {
+    requires Fetchable<T, kOp>
+  absl::StatusOr<Request> RequestGetAccumulate(int rank, size_t index, std::span<const T> values,
+                                               std::span<T> old, Operator<kOp> /*op*/) {
     Request request;
     OSC_RETURN_IF_ERROR(
         this->Try(rank, this->GetAccumulateCall(rank, index, values, old, kOp, &request)));
@@ -374,14 +375,14 @@ class [[nodiscard]] LockEpoch : public Transfers<T> {
     });
   }
   template <Op kOp>
-  requires Accumulable<T, kOp>
+    requires Accumulable<T, kOp>
   void AccumulateNotify(int rank, size_t index, std::span<const T> values, Operator<kOp> /*op*/,
                         int counter) {
     Notified("AccumulateNotify", rank, index, values.size(), counter,
              this->AccumulateCall(rank, index, values, kOp, nullptr));
   }
   template <Op kOp>
-  requires Fetchable<T, kOp>
+    requires Fetchable<T, kOp>
   void GetAccumulateNotify(int rank, size_t index, std::span<const T> values, std::span<T> old,
                            Operator<kOp> /*op*/, int counter) {
     Notified("GetAccumulateNotify", rank, index, old.size(), counter,

@@ -20,14 +20,11 @@ struct Particle {
 };
 
 template <typename T>
-constexpr bool kMakesWindow = requires {
-  typename Window<T>;
-};
+constexpr bool kMakesWindow = requires { typename Window<T>; };
 
 template <typename T, Op kOp>
-constexpr bool kAccumulates = requires(LockEpoch<T> epoch, T value) {
-  epoch.Accumulate(0, 0, value, Operator<kOp>());
-};
+constexpr bool kAccumulates =
+    requires(LockEpoch<T> epoch, T value) { epoch.Accumulate(0, 0, value, Operator<kOp>()); };
 
 template <typename T, Op kOp>
 constexpr bool kFetches = requires(LockEpoch<T> epoch, T value) {
@@ -35,39 +32,27 @@ constexpr bool kFetches = requires(LockEpoch<T> epoch, T value) {
 };
 
 template <typename T>
-constexpr bool kSwaps = requires(LockEpoch<T> epoch, T value) {
-  epoch.CompareAndSwap(0, 0, value, value, value);
-};
+constexpr bool kSwaps =
+    requires(LockEpoch<T> epoch, T value) { epoch.CompareAndSwap(0, 0, value, value, value); };
 
 template <typename Subject, typename Buffer = std::span<double>>
-constexpr bool kPuts = requires(Subject subject, Buffer buffer) {
-  subject.Put(0, 0, buffer);
-};
+constexpr bool kPuts = requires(Subject subject, Buffer buffer) { subject.Put(0, 0, buffer); };
 
 template <typename Subject, typename Buffer = std::span<double>>
-constexpr bool kGets = requires(Subject subject, Buffer buffer) {
-  subject.Get(0, 0, buffer);
-};
+constexpr bool kGets = requires(Subject subject, Buffer buffer) { subject.Get(0, 0, buffer); };
 
 template <typename Epoch>
-constexpr bool kFlushes = requires(Epoch epoch) {
-  epoch.Flush(0);
-};
+constexpr bool kFlushes = requires(Epoch epoch) { epoch.Flush(0); };
 
 template <typename Epoch>
-constexpr bool kRequests = requires(Epoch epoch, std::span<double> buffer) {
-  epoch.RequestGet(0, 0, buffer);
-};
+constexpr bool kRequests =
+    requires(Epoch epoch, std::span<double> buffer) { epoch.RequestGet(0, 0, buffer); };
 
 template <typename Epoch>
-constexpr bool kCloses = requires {
-  std::declval<Epoch>().Close();
-};
+constexpr bool kCloses = requires { std::declval<Epoch>().Close(); };
 
 template <typename Subject>
-constexpr bool kFrees = requires {
-  std::declval<Subject>().Free();
-};
+constexpr bool kFrees = requires { std::declval<Subject>().Free(); };
 
 TEST(Misuse, WindowsHoldOnlyWhatCanBeCopiedAsBytes) {
   EXPECT_TRUE(kMakesWindow<Particle>);

@@ -92,9 +92,9 @@ class Window {
   // Sleeps until `holds` accepts the value of this rank's element, and returns that value. `holds`
   // must not call osc.
   template <std::predicate<T> Condition>
-  absl::StatusOr<T> WaitUntil(size_t index,
-                              Condition holds) requires(sizeof(T) <= 8 &&
-                                                        std::has_single_bit(sizeof(T))) {
+  absl::StatusOr<T> WaitUntil(size_t index, Condition holds)
+    requires(sizeof(T) <= 8 && std::has_single_bit(sizeof(T)))
+  {
     std::array<std::byte, sizeof(T)> seen;
     OSC_RETURN_IF_ERROR(
         window_->WaitUntil(static_cast<int64_t>(index), sizeof(T), [&](const void* value) {

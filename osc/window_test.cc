@@ -182,7 +182,7 @@ TEST_F(WindowTest, MakingAndFreeingLeavesDescriptorsAndMappingsFlat) {
     std::ifstream maps("/proc/self/maps");
     int64_t count = 0;
     for (std::string line; std::getline(maps, line);) {
-      count += line.find("memfd:osc") != std::string::npos ? 1 : 0;
+      count += line.contains("memfd:osc") ? 1 : 0;
     }
     return count + std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
   };

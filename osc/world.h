@@ -44,8 +44,8 @@ class Group {
   // Every rank's bytes, in rank order. For small data, such as a dynamic window's addresses.
   absl::StatusOr<std::vector<std::string>> AllGatherBytes(const std::string& mine) const;
   template <typename T>
-  requires std::is_trivially_copyable_v<T> absl::StatusOr<std::vector<T>> AllGather(const T& mine)
-  const {
+    requires std::is_trivially_copyable_v<T>
+  absl::StatusOr<std::vector<T>> AllGather(const T& mine) const {
     OSC_ASSIGN_OR_RETURN(const auto all,
                          AllGatherBytes({reinterpret_cast<const char*>(&mine), sizeof mine}));
     std::vector<T> values;

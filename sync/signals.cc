@@ -103,7 +103,8 @@ absl::Status Signals::Await(const std::atomic<uint32_t>& counter, uint32_t count
 }
 
 absl::Status Signals::AwaitEach(std::span<const int> ranks,
-                                std::atomic<uint32_t> PeerWords::*counter, uint32_t Tally::*count) {
+                                std::atomic<uint32_t> PeerWords::* counter,
+                                uint32_t Tally::* count) {
   const auto survey = [&] {
     for (const int rank : ranks) {
       OSC_RETURN_IF_ERROR(CheckDue(mine().peer(rank).*counter, tallies_[rank].*count, rank));

@@ -54,8 +54,8 @@ class Signals final : private transport::Handler {
   absl::Status AwaitSent(std::span<const int> ranks);
   absl::Status Await(const std::atomic<uint32_t>& counter, uint32_t count, int rank,
                      absl::FunctionRef<absl::Status()> survey);
-  absl::Status AwaitEach(std::span<const int> ranks, std::atomic<uint32_t> PeerWords::*counter,
-                         uint32_t Tally::*count);
+  absl::Status AwaitEach(std::span<const int> ranks, std::atomic<uint32_t> PeerWords::* counter,
+                         uint32_t Tally::* count);
   absl::Status AwaitArrival(uint32_t barrier, size_t round);
   absl::Status CheckDue(const std::atomic<uint32_t>& counter, uint32_t count, int rank);
   Control& mine() const { return *ControlOf(port_, port_.rank()); }

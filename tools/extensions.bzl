@@ -32,6 +32,9 @@ STAND_INS = {
     "protobuf": {"protobuf": ["protobuf"]},
 }
 
+# Debian's Abseil includes a header that C++20 removed, and of which GCC warns.
+_SHADOWS = {"abseil-cpp": {"ciso646": "#include <version>\n"}}
+
 def system_repositories(name = None):
     """Declares the repositories. Bazel looks for a library only when a target needs it.
 
@@ -47,7 +50,7 @@ def system_repositories(name = None):
     for library in ["mpich", "openmpi"]:
         mpi(name = library, wrapper = "mpicc." + library)
     for module, libs in STAND_INS.items():
-        pkg_config(name = "system_" + module, libs = libs)
+        pkg_config(name = "system_" + module, libs = libs, shadows = _SHADOWS.get(module, {}))
 
 def _system_impl(_):
     system_repositories()

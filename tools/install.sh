@@ -2,7 +2,7 @@
 # Functions that install what is missing from this machine. They write only to stderr.
 #
 #   source tools/install.sh
-#   need_debian_packages g++ pkg-config
+#   need_debian_packages patchelf pkg-config
 #   need_conda_package buildifier=8.5.1 "$build_cache/buildifier" bin/buildifier
 
 build_cache=${OSC_BUILD_CACHE:-${XDG_CACHE_HOME:-~/.cache}/osc}

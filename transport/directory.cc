@@ -28,8 +28,8 @@ absl::StatusOr<Identity> IdentifySelf() {
   Identity self;
   if (getrandom(&self.id, sizeof self.id, 0) != sizeof self.id) return SystemError("getrandom");
   std::string boot;
-  struct stat processes {};
-  struct stat network {};
+  struct stat processes{};
+  struct stat network{};
   if (!(std::ifstream("/proc/sys/kernel/random/boot_id") >> boot) ||
       stat("/proc/self/ns/pid", &processes) != 0 || stat("/proc/self/ns/net", &network) != 0) {
     return SystemError("cannot identify this host from /proc");

@@ -359,7 +359,7 @@ Sink* Engine::FindSink(uint64_t port) const {
 }
 
 void Engine::RetryLater(Sink& sink) {
-  if (std::find(retries_.begin(), retries_.end(), &sink) == retries_.end()) {
+  if (!std::ranges::contains(retries_, &sink)) {
     retries_.push_back(&sink);
   }
 }

@@ -24,13 +24,13 @@ test_drop_in_on() {
   [[ $mpifort == none ]] || mpifort=$prefix/bin/$mpifort
   check tools/bazelw test --repo_env=MPICC="$prefix/bin/$2" //osc/mpi/test:mpi_test \
     --test_arg="$prefix/bin/mpiexec" --test_arg="$mpifort" \
-    --test_env=OMPI_FC=gfortran --test_env=MPICH_FC="$build_cache/gfortran-15/bin/gfortran"
+    --test_env=OMPI_FC=gfortran --test_env=MPICH_FC="$build_cache/gfortran-16/bin/gfortran"
 }
 
 stage_newer_mpis() {
   need_test_packages
   # Debian's gfortran cannot read this MPICH's modules.
-  need_conda_package gfortran=15 "$build_cache/gfortran-15" bin/gfortran
+  need_conda_package gfortran=16 "$build_cache/gfortran-16" bin/gfortran
   test_drop_in_on openmpi=5.0.11 mpicc mpifort
   test_drop_in_on mpich=5.0.2 mpicc mpifort
   test_drop_in_on mpich=5.0.2 mpicc_abi none

@@ -10,7 +10,7 @@ stage_models() {
 }
 
 run_fuzzer() {
-  need_debian_packages libclang-rt-dev
+  need_debian_packages libclang-rt-22-dev
   check reliability/fuzz/fuzz.sh "$@"
 }
 

@@ -33,14 +33,14 @@ stage_tutorial() {
 
 stage_package() {
   need_test_packages
-  need_debian_packages cmake make
+  need_debian_packages make
   check tools/bazelw build --repo_env=MPICC=mpicc.openmpi //tools:dist
   check packaging/dist_test.sh bazel-bin/packaging/osc.tar.gz
 }
 
 stage_clang() {
-  need_debian_packages clang
-  bazel_test --repo_env=CC=clang --platform_suffix=clang
+  need_debian_packages clang-22
+  bazel_test --repo_env=CC=clang-22 --platform_suffix=clang
 }
 
 # Unpinned, to show where their APIs have moved. Delete the directory to get later ones.

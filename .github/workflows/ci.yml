@@ -27,7 +27,7 @@ jobs:
       - name: Install what the checkout and micromamba need
         run: |
           apt-get update
-          apt-get install -y --no-install-recommends bzip2 ca-certificates curl git procps python3
+          apt-get install -y --no-install-recommends bzip2 ca-certificates curl git libc6-dev procps python3
       - uses: actions/checkout@v4
       - uses: mamba-org/setup-micromamba@v2
         with:
@@ -36,8 +36,8 @@ jobs:
       - name: Prepare
         run: |
           git config --global --add safe.directory "$GITHUB_WORKSPACE"
-          # GCC 12's sanitizers cannot map their shadow memory under more address randomization.
-          sysctl vm.mmap_rnd_bits=28
+          .ci/install_gcc.sh /opt/gcc
+          echo /opt/gcc/wrappers >>"$GITHUB_PATH"
       - name: Test and lint
         run: .ci/run
       - name: Grade osc

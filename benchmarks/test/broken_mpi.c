@@ -2,10 +2,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-int MPI_Put(void) { return 0; }
-int MPI_Get(void) { return 0; }
-int MPI_Accumulate(void) { return 0; }
-int MPI_Rput(void) { abort(); }
-int MPI_Rget(void) {
+int MPI_Put() { return 0; }
+int MPI_Get() { return 0; }
+int MPI_Accumulate() { return 0; }
+int MPI_Rput() { abort(); }
+int MPI_Rget() {
   for (;;) pause();
 }

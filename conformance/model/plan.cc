@@ -338,7 +338,7 @@ class Unfolder {
       post.assertions = assertions;
       for (const int origin : epoch.origins.ranks) {
         const std::vector<int>& targets = epoch.targets[static_cast<size_t>(origin)];
-        if (std::count(targets.begin(), targets.end(), rank) != 0) post.peers.push_back(origin);
+        if (std::ranges::contains(targets, rank)) post.peers.push_back(origin);
       }
     }
     if (!Asserted({NOCHECK}).empty()) AddForAll(BARRIER, epoch.everyone);
@@ -404,8 +404,7 @@ bool IsContiguous(const WindowPlan& window) {
 }
 
 bool Action::refused() const {
-  return !step->error().empty() &&
-         std::count(step->error().begin(), step->error().end(), SUCCESS) == 0;
+  return !step->error().empty() && !std::ranges::contains(step->error(), SUCCESS);
 }
 
 bool Action::observes() const {

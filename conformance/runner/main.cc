@@ -45,7 +45,7 @@ absl::StatusOr<std::vector<SourcedCase>> Select(const Options& options) {
   size_t matches = 0;
   for (SourcedCase& sourced : cases) {
     const Case& test_case = sourced.test_case;
-    if (std::count(options.tiers.begin(), options.tiers.end(), test_case.tier()) != 0 &&
+    if (std::ranges::contains(options.tiers, test_case.tier()) &&
         PassesFilters(options.filters, test_case.name()) &&
         matches++ % options.shards == options.shard) {
       selected.push_back(std::move(sourced));

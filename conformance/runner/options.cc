@@ -13,7 +13,6 @@
 #include "absl/flags/usage.h"
 #include "absl/flags/usage_config.h"
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
@@ -100,7 +99,7 @@ bool IsProgram(const std::string& name) {
 // Whose exclusions apply. A transport from outside runs as tcp does, with all ranks on one host.
 std::string NameInMatrix(const std::string& transport) {
   if (transport == kMixedVerbs) return "mixed";
-  return std::ranges::count(kTransports, transport) == 0 ? "tcp" : transport;
+  return !std::ranges::contains(kTransports, transport) ? "tcp" : transport;
 }
 
 absl::StatusOr<Words> Transports() {
@@ -114,7 +113,7 @@ absl::StatusOr<Words> Transports() {
   // Another testee may have other transports, and refuses those that it lacks.
   if (!absl::GetFlag(FLAGS_testee).empty()) return transports;
   for (const std::string& transport : transports) {
-    if (std::ranges::count(kTransports, transport) == 0 && transport != kMixedVerbs) {
+    if (!std::ranges::contains(kTransports, transport) && transport != kMixedVerbs) {
       return absl::InvalidArgumentError("the transport '" + transport +
                                         "' is not shm, tcp, mixed, verbs or shm+verbs");
     }
@@ -243,9 +242,7 @@ absl::Status SetSelection(Options& options) {
 absl::StatusOr<Options> ParseOptions(int argc, char** argv) {
   absl::SetProgramUsageMessage("grades one-sided communication; see docs/conformance.md");
   absl::FlagsUsageConfig usage;
-  usage.contains_help_flags = [](absl::string_view file) {
-    return absl::StrContains(file, "conformance/");
-  };
+  usage.contains_help_flags = [](absl::string_view file) { return file.contains("conformance/"); };
   usage.version_string = [] { return "osc_conformance " OSC_VERSION "\n"; };
   absl::SetFlagsUsageConfig(usage);
   if (const std::vector<char*> rest = absl::ParseCommandLine(argc, argv); rest.size() > 1) {

@@ -66,7 +66,7 @@ class Region {
       std::vector<bool>& members =
           members_[static_cast<size_t>(std::distance(family.begin(), axis))];
       for (const int64_t value : axis->second) {
-        members.push_back(std::count(listed.begin(), listed.end(), value) != 0);
+        members.push_back(std::ranges::contains(listed, value));
       }
     }
   }
@@ -117,7 +117,7 @@ struct File {
         return Mistake(exclusion, "the exclusion says neither where nor on which transport");
       }
       for (const std::string& transport : exclusion.transport()) {
-        if (std::count(kTransports.begin(), kTransports.end(), transport) == 0) {
+        if (!std::ranges::contains(kTransports, transport)) {
           return Mistake(exclusion, "'" + transport + "' is not shm, tcp, mixed or verbs");
         }
       }

@@ -106,8 +106,7 @@ class Interpreter {
   // Stops unless `step` allows the outcome. Returns whether the call succeeded.
   bool Expect(const Action& action, const Step& step, const Outcome& outcome) {
     const auto& allowed = step.error();
-    if (allowed.empty() ? outcome.ok()
-                        : std::count(allowed.begin(), allowed.end(), outcome.error) != 0) {
+    if (allowed.empty() ? outcome.ok() : std::ranges::contains(allowed, outcome.error)) {
       return outcome.ok();
     }
     std::string expected = allowed.empty() ? "SUCCESS" : "";

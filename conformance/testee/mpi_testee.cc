@@ -255,7 +255,7 @@ class MpiWindow : public BackendWindow {
     MPI_Datatype sent_type = t.origin == nullptr ? MPI_DATATYPE_NULL : local;
     if (t.counter) {
       return t.call == PUT   ? EXTENSION(Put_notify)(t.origin, n, local, rank, at, m, remote,
-                                                   *t.counter, handle_)
+                                                     *t.counter, handle_)
              : t.call == GET ? EXTENSION(Get_notify)(t.result, n, local, rank, at, m, remote,
                                                      *t.counter, handle_)
              : t.call == ACCUMULATE

@@ -32,7 +32,7 @@ Resources MeasureResources() {
 
 std::string Growth(const Resources& before, const Resources& after) {
   std::string text;
-  const auto compare = [&](const char* what, int64_t Resources::*field, int64_t allowance) {
+  const auto compare = [&](const char* what, int64_t Resources::* field, int64_t allowance) {
     if (after.*field <= before.*field + allowance) return;
     absl::StrAppend(&text, text.empty() ? "" : "; ", what, " grew from ", before.*field, " to ",
                     after.*field);
@@ -47,8 +47,7 @@ std::vector<std::string> Traces() {
   std::vector<std::string> paths = {absl::StrCat("/proc/", getpid(), "/exe")};
   for (const std::string& line : Mappings()) {
     const size_t path = line.find('/');
-    if (line.find(" rw-s ") != std::string::npos && path != std::string::npos &&
-        !line.ends_with("(deleted)")) {
+    if (line.contains(" rw-s ") && path != std::string::npos && !line.ends_with("(deleted)")) {
       std::error_code ignored;
       if (std::filesystem::is_regular_file(line.substr(path), ignored))
         paths.push_back(line.substr(path));

@@ -39,7 +39,7 @@ absl::Status Translate(const Window& window, MPI_Group group, Ranks& ranks) {
   std::iota(members.begin(), members.end(), 0);
   ranks.resize(members.size());
   PMPI_Group_translate_ranks(group, size, members.data(), window.group, ranks.data());
-  if (std::find(ranks.begin(), ranks.end(), MPI_UNDEFINED) == ranks.end()) return absl::OkStatus();
+  if (!std::ranges::contains(ranks, MPI_UNDEFINED)) return absl::OkStatus();
   return Error(ErrorClass::kGroup, "the group holds a process that is not in the window");
 }
 

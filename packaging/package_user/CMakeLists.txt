@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.16)
+cmake_minimum_required(VERSION 4.4)
 project(package_user C CXX)
 
 find_package(osc 0.1 REQUIRED)

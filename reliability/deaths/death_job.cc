@@ -51,9 +51,9 @@ std::optional<Plan> Parse(const std::vector<std::string>& words) {
 absl::Status CheckNothingIsNamed() {
   std::ifstream maps("/proc/self/maps");
   for (std::string line; std::getline(maps, line);) {
-    const bool anonymous = absl::EndsWith(line, "(deleted)") || !absl::StrContains(line, " /") ||
-                           absl::StrContains(line, " /dev/infiniband/");
-    if (absl::StrContains(line, " rw-s ") && !anonymous) {
+    const bool anonymous = absl::EndsWith(line, "(deleted)") || !line.contains(" /") ||
+                           line.contains(" /dev/infiniband/");
+    if (line.contains(" rw-s ") && !anonymous) {
       return absl::InternalError("a shared mapping has a name: " + line);
     }
   }
@@ -113,7 +113,7 @@ absl::Status Run(Plan plan) {
     OSC_RETURN_IF_ERROR(witness.Hear(world.Barrier()));
     if (world.rank() == plan.victim) continue;
     OSC_ASSIGN_OR_RETURN(const auto noticed, survivors.AllGather(int{witness.noticed()}));
-    all_know = std::ranges::count(noticed, 0) == 0;
+    all_know = !std::ranges::contains(noticed, 0);
   }
   if (!plan.leave) {
     OSC_RETURN_IF_ERROR(witness.Hear(workload->Round()));

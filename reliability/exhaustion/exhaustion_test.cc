@@ -89,8 +89,7 @@ void Forbid(uint32_t system_call) {
 }
 
 // Every scenario, with blocks of over 128 KiB in the transfers. `midway` runs after a first round.
-void RunWorkloads(
-    const Group& group, const std::function<void()>& midway = [] {}) {
+void RunWorkloads(const Group& group, const std::function<void()>& midway = [] {}) {
   std::vector<std::unique_ptr<Workload>> workloads;
   for (size_t scenario = 0; scenario < kScenarioNames.size(); ++scenario) {
     for (const Flavor flavor : {Flavor::kAllocate, Flavor::kCreate}) {

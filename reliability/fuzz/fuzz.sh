@@ -4,7 +4,7 @@
 #   fuzz.sh layout|frame [LIBFUZZER_OPTION]...    such as -runs=10000 or -max_total_time=600
 #   fuzz.sh layout|frame CRASH_FILE               repeats one input
 #
-# It needs libFuzzer: Debian's libclang-rt-dev, or the archive that LIBFUZZER names.
+# It needs libFuzzer: Debian's libclang-rt-22-dev, or the archive that LIBFUZZER names.
 set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 case ${1:-} in

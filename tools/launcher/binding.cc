@@ -20,7 +20,11 @@ absl::StatusOr<Binding> Binding::Plan(int ranks) {
 
   std::vector<hwloc_cpuset_t> shares(static_cast<size_t>(ranks));
   hwloc_obj_t root = hwloc_get_root_obj(topology);
+  // GCC cannot see that the first root always gets a share.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Warray-bounds"
   hwloc_distrib(topology, &root, 1, shares.data(), static_cast<unsigned>(ranks), INT_MAX, 0);
+#pragma GCC diagnostic pop
   for (hwloc_cpuset_t share : shares) binding.shares_.emplace_back(share, &hwloc_bitmap_free);
   return binding;
 }

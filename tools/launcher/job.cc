@@ -62,8 +62,7 @@ int WatchOver(pid_t runner, const sigset_t& caught) {
       KillDescendants();
       return kKilledBySignal + WTERMSIG(status);
     }
-    if (std::ranges::count(kForwardedSignals, signal) != 0 &&
-        !IsFromKeyboard(signal, info.si_code)) {
+    if (std::ranges::contains(kForwardedSignals, signal) && !IsFromKeyboard(signal, info.si_code)) {
       kill(runner, signal);
     }
   }

@@ -13,7 +13,7 @@
 namespace osc::oscrun_protocol {
 
 std::string SocketName(int fd) {
-  struct stat info {};
+  struct stat info{};
   if (fstat(fd, &info) != 0) return "";
   return std::to_string(fd) + ":" + std::to_string(info.st_ino);
 }

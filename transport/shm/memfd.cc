@@ -69,13 +69,13 @@ uint64_t AvailableMemory() {
 }  // namespace
 
 absl::StatusOr<FileName> FileName::Of(const Descriptor& file) {
-  struct stat facts {};
+  struct stat facts{};
   if (fstat(file.get(), &facts) != 0) return SystemError("fstat");
   return FileName{getpid(), file.get(), facts.st_ino};
 }
 
 bool FileName::Exists() const {
-  struct stat facts {};
+  struct stat facts{};
   return stat(PathOf(*this).c_str(), &facts) == 0 && facts.st_ino == inode;
 }
 

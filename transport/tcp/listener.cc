@@ -26,7 +26,7 @@ absl::StatusOr<Listener> Listener::Create(PeerId self, std::chrono::seconds time
 }
 
 absl::Status Listener::Open(const Ip& ip) {
-  if (std::ranges::count(card_.endpoints, ip, &Endpoint::ip) != 0) return absl::OkStatus();
+  if (std::ranges::contains(card_.endpoints, ip, &Endpoint::ip)) return absl::OkStatus();
   OSC_ASSIGN_OR_RETURN(Descriptor socket, Listen(ip));
   // Edge-triggered, so that a connection that cannot be accepted now keeps nobody awake.
   OSC_RETURN_IF_ERROR(epoll_.Watch(socket.get(), EPOLLIN | EPOLLET, 0));

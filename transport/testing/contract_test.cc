@@ -64,7 +64,7 @@ TEST_P(Contract, BothEndsMayStartAtOnce) {
 
 TEST_P(Contract, BothEndsMayFloodEachOtherAmidSignals) {
   const auto flood = [](Node& node) {
-    struct sigaction interrupt {};
+    struct sigaction interrupt{};
     interrupt.sa_handler = [](int) {};
     sigaction(SIGALRM, &interrupt, nullptr);
     const std::string bytes = Noise(kFlood, 1);

@@ -232,7 +232,7 @@ absl::StatusOr<std::vector<Port>> ChoosePorts() {
       if (wish.port == 0) last = port.device.phys_port_cnt;
       if (!status.ok()) {
         problems.emplace_back(status.message());
-      } else if (std::ranges::count(ports, port.name, &Port::name) == 0) {
+      } else if (!std::ranges::contains(ports, port.name, &Port::name)) {
         ports.push_back(std::move(port));
       }
     }

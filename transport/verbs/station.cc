@@ -48,7 +48,7 @@ void ReplaceDeviceMappings() {
   for (std::string line; std::getline(mappings, line);) {
     char* begin = nullptr;
     char* end = nullptr;
-    if (line.find(" /dev/infiniband/") == std::string::npos ||
+    if (!line.contains(" /dev/infiniband/") ||
         std::sscanf(line.c_str(), "%p-%p", reinterpret_cast<void**>(&begin),
                     reinterpret_cast<void**>(&end)) != 2) {
       continue;

@@ -91,7 +91,7 @@ class VerbsTransport final : public Transport, private Connection::Owner {
     if (connection.failure().ok()) [[likely]]
       return connection.Send(parts);
     // What the peer sent before it went may still be undelivered, so Poll reports the loss first.
-    if (std::ranges::count(failed_, &connection) != 0) return 0;
+    if (std::ranges::contains(failed_, &connection)) return 0;
     return connection.failure();
   }
 
@@ -219,7 +219,7 @@ class VerbsTransport final : public Transport, private Connection::Owner {
   }
 
   void OnConnecting(Connection& connection) override {
-    if (std::ranges::count(connecting_, &connection) == 0) connecting_.push_back(&connection);
+    if (!std::ranges::contains(connecting_, &connection)) connecting_.push_back(&connection);
     if (connection.next_greeting() < timer_due_) SetTimer(connection.next_greeting());
   }
 

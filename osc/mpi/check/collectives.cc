@@ -16,7 +16,7 @@ enum Flow : uint8_t { kAmongAll, kFromRoot, kToRoot, kUpwards };
 
 // Null if the communicator reaches beyond the job, to processes with other clocks.
 std::unique_ptr<Companion> StartCompanion(Flow flow, MPI_Comm comm, int root) {
-  if (std::ranges::count(*ledger().AddressOf(comm, 0, 0).world_ranks, MPI_UNDEFINED) != 0)
+  if (std::ranges::contains(*ledger().AddressOf(comm, 0, 0).world_ranks, MPI_UNDEFINED))
     return nullptr;
   auto companion = std::make_unique<Companion>();
   const uint64_t* const mine = companion->mine.data();

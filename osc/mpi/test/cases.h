@@ -13,6 +13,6 @@ int ClassOf(int code);
 // On MPI_COMM_WORLD, zeroed, with a displacement unit of one int.
 MPI_Win MakeWindow(int ints, int** memory);
 
-void TestDatatypes(void);
-void TestHandles(void);
-void TestRequests(void);
+void TestDatatypes();
+void TestHandles();
+void TestRequests();

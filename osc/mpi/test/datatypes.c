@@ -9,7 +9,7 @@ enum { kInts = 2048, kMiddle = 512, kRepeats = 2 };
 static MPI_Win win;
 static int* memory;
 
-static void Clear(void) {
+static void Clear() {
   memset(memory, 0, kInts * sizeof(int));
   MPI_Win_fence(0, win);
 }
@@ -89,7 +89,7 @@ static void TestConstructors(MPI_Datatype inner) {
 }
 
 // A put leaves the gaps of a pair alone, and matches a struct of the same fields.
-static void TestPadding(void) {
+static void TestPadding() {
   struct Pair {
     short value;
     int location;
@@ -110,7 +110,7 @@ static void TestPadding(void) {
   MPI_Type_free(&type);
 }
 
-static void TestBottom(void) {
+static void TestBottom() {
   static const int far = 11;
   const int near = 22;
   MPI_Aint addresses[2];
@@ -126,7 +126,7 @@ static void TestBottom(void) {
   MPI_Type_free(&type);
 }
 
-static void TestFortranTypes(void) {
+static void TestFortranTypes() {
   const int one = 1, zero = 0;
   const float half = 0.5F;
   int old = -1;
@@ -147,7 +147,7 @@ static void TestFortranTypes(void) {
 }
 
 #if MPI_VERSION >= 4
-static void TestLargeCountCalls(void) {
+static void TestLargeCountCalls() {
   const int sent[2] = {3, 4};
   int fetched[4] = {0};
   Clear();
@@ -164,7 +164,7 @@ static void TestLargeCountCalls(void) {
 }
 #endif
 
-void TestDatatypes(void) {
+void TestDatatypes() {
   win = MakeWindow(kInts, &memory);
   MPI_Datatype gapped;
   MPI_Type_vector(2, 1, 2, MPI_INT, &gapped);

@@ -5,14 +5,14 @@
 #include "osc/mpi/test/cases.h"
 
 static void* AttributeOf(MPI_Win win, int keyval) {
-  void* value = NULL;
+  void* value = nullptr;
   int found = 0;
   CHECK(MPI_Win_get_attr(win, keyval, &value, &found) == MPI_SUCCESS && found);
   return value;
 }
 
 // The first windows are on parts of the job, and outlive their communicators.
-static void TestSubcommunicators(void) {
+static void TestSubcommunicators() {
   for (int together = 0; together < 2; ++together) {
     MPI_Comm comm;
     MPI_Group group, expected;
@@ -47,16 +47,16 @@ static int AddValue(MPI_Win win, int keyval, void* value, void* sum) {
   return MPI_SUCCESS;
 }
 
-static void TestAttributes(void) {
-  int *memory = NULL, keyval = 0, deleted = 0, found = 1, values[] = {1, 10, 100};
-  void* value = NULL;
+static void TestAttributes() {
+  int *memory = nullptr, keyval = 0, deleted = 0, found = 1, values[] = {1, 10, 100};
+  void* value = nullptr;
   MPI_Win win = MakeWindow(3, &memory);
   MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
   CHECK(AttributeOf(win, MPI_WIN_BASE) == memory);
   CHECK(*(int*)AttributeOf(win, MPI_WIN_DISP_UNIT) == 4);
   CHECK(*(int*)AttributeOf(win, MPI_WIN_CREATE_FLAVOR) == MPI_WIN_FLAVOR_ALLOCATE);
   CHECK(*(int*)AttributeOf(win, MPI_WIN_MODEL) == MPI_WIN_UNIFIED);
-  CHECK(ClassOf(MPI_Win_set_attr(win, MPI_WIN_BASE, NULL)) == MPI_ERR_KEYVAL);
+  CHECK(ClassOf(MPI_Win_set_attr(win, MPI_WIN_BASE, nullptr)) == MPI_ERR_KEYVAL);
   CHECK(ClassOf(MPI_Win_get_attr(win, MPI_KEYVAL_INVALID, &value, &found)) == MPI_ERR_KEYVAL);
 
   MPI_Win_create_keyval(MPI_WIN_NULL_COPY_FN, AddValue, &keyval, &deleted);
@@ -72,8 +72,8 @@ static void TestAttributes(void) {
   CHECK(deleted == 111);
 }
 
-static void TestNamesAndInfo(void) {
-  int *memory = NULL, length = -1, found = 0;
+static void TestNamesAndInfo() {
+  int *memory = nullptr, length = -1, found = 0;
   char text[2 * MPI_MAX_OBJECT_NAME];
   MPI_Win win = MakeWindow(1, &memory);
   MPI_Win_get_name(win, text, &length);
@@ -92,9 +92,9 @@ static void TestNamesAndInfo(void) {
   MPI_Info_set(info, "accumulate_ordering", "none");
   MPI_Info_set(info, "mpi_minimum_memory_alignment", "65536");
   MPI_Win_set_info(win, info);
-  void* aligned = NULL;
+  void* aligned = nullptr;
   MPI_Alloc_mem(1, info, &aligned);
-  CHECK(aligned != NULL && (uintptr_t)aligned % 65536 == 0);
+  CHECK(aligned != nullptr && (uintptr_t)aligned % 65536 == 0);
   MPI_Free_mem(aligned);
   MPI_Info_free(&info);
   MPI_Win_get_info(win, &info);
@@ -124,8 +124,8 @@ static void Record(MPI_Win* win, int* code, ...) {
 #define CHECK_RAISES(call, error_class) \
   CHECK((last_class = 0, ClassOf(call) == (error_class) && last_class == (error_class)))
 
-static void TestErrorHandlers(void) {
-  int *memory = NULL, length = 0;
+static void TestErrorHandlers() {
+  int *memory = nullptr, length = 0;
   char text[MPI_MAX_ERROR_STRING];
   MPI_Win win = MakeWindow(1, &memory);
   MPI_Errhandler handler, lent;
@@ -159,7 +159,7 @@ static void TestErrorHandlers(void) {
                MPI_ERR_OP);
   CHECK_RAISES(MPI_Put(&rank, -1, MPI_INT, peer, 0, -1, MPI_INT, win), MPI_ERR_COUNT);
   MPI_Error_string(MPI_ERR_COUNT, text, &length);
-  CHECK(strstr(text, "-1 is negative") != NULL && length == (int)strlen(text));
+  CHECK(strstr(text, "-1 is negative") != nullptr && length == (int)strlen(text));
   MPI_Win_unlock_all(win);
 
   MPI_Win stale = win;
@@ -179,7 +179,7 @@ static void TestErrorHandlers(void) {
   MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_ARE_FATAL);
 }
 
-void TestHandles(void) {
+void TestHandles() {
   TestSubcommunicators();
   TestAttributes();
   TestNamesAndInfo();

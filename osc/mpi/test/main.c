@@ -35,8 +35,8 @@ MPI_Win MakeWindow(int ints, int** memory) {
 static int CountEntries(const char* path, const char* prefix) {
   int count = 0;
   DIR* directory = opendir(path);
-  CHECK(directory != NULL);
-  for (const struct dirent* entry; (entry = readdir(directory)) != NULL;) {
+  CHECK(directory != nullptr);
+  for (const struct dirent* entry; (entry = readdir(directory)) != nullptr;) {
     char link[64] = "";
     if (readlinkat(dirfd(directory), entry->d_name, link, sizeof link - 1) < 0) link[0] = '\0';
     count += strncmp(link, prefix, strlen(prefix)) == 0;
@@ -46,16 +46,16 @@ static int CountEntries(const char* path, const char* prefix) {
 }
 
 // For comparison with a run without the drop-in.
-static void PrintFootprint(void) {
-  void* memory = NULL;
+static void PrintFootprint() {
+  void* memory = nullptr;
   MPI_Alloc_mem(1 << 20, MPI_INFO_NULL, &memory);
   printf("threads=%d sockets=%d\n", CountEntries("/proc/self/task", ""),
          CountEntries("/proc/self/fd", "socket:"));
   MPI_Free_mem(memory);
 }
 
-static void PrintRoutes(void) {
-  int* memory = NULL;
+static void PrintRoutes() {
+  int* memory = nullptr;
   MPI_Win win = MakeWindow(1, &memory);
   MPI_Info info;
   char routes[64] = "";
@@ -67,8 +67,8 @@ static void PrintRoutes(void) {
   MPI_Win_free(&win);
 }
 
-static void PutOutOfRange(void) {
-  int* memory = NULL;
+static void PutOutOfRange() {
+  int* memory = nullptr;
   MPI_Win win = MakeWindow(1, &memory);
   MPI_Win_lock_all(0, win);
   MPI_Put(&rank, 1, MPI_INT, rank, 1, 1, MPI_INT, win);

@@ -12,42 +12,42 @@ static MPI_Comm backwards;
 
 #define WORD &word, 1, MPI_INT
 
-static void Blocking(void) {
+static void Blocking() {
   rank == 0 ? MPI_Send(WORD, 1, 3, MPI_COMM_WORLD)
             : MPI_Recv(WORD, 0, 3, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
 }
 
-static void Wildcards(void) {
+static void Wildcards() {
   rank == 0 ? MPI_Ssend(WORD, 0, 4, backwards)
             : MPI_Recv(WORD, MPI_ANY_SOURCE, MPI_ANY_TAG, backwards, MPI_STATUS_IGNORE);
 }
 
-static MPI_Request Begin(void) {
+static MPI_Request Begin() {
   MPI_Request request;
   rank == 0 ? MPI_Isend(WORD, 1, 5, MPI_COMM_WORLD, &request)
             : MPI_Irecv(WORD, MPI_ANY_SOURCE, 5, MPI_COMM_WORLD, &request);
   return request;
 }
 
-static void WaitAll(void) {
+static void WaitAll() {
   MPI_Request requests[] = {MPI_REQUEST_NULL, Begin()};
   MPI_Status statuses[2];
   MPI_Waitall(2, requests, statuses);
 }
 
-static void TestAny(void) {
+static void TestAny() {
   MPI_Request requests[] = {MPI_REQUEST_NULL, Begin()};
   for (int done = 0, index; !done;) MPI_Testany(2, requests, &index, &done, MPI_STATUS_IGNORE);
 }
 
-static void WaitSome(void) {
+static void WaitSome() {
   MPI_Request requests[] = {MPI_REQUEST_NULL, Begin()};
   MPI_Status* volatile ignore = MPI_STATUSES_IGNORE;
   int done;
   MPI_Waitsome(2, requests, &done, words, ignore);
 }
 
-static void Persistent(void) {
+static void Persistent() {
   MPI_Request request;
   rank == 0 ? MPI_Send_init(WORD, 1, 6, MPI_COMM_WORLD, &request)
             : MPI_Recv_init(WORD, 0, 6, MPI_COMM_WORLD, &request);
@@ -56,7 +56,7 @@ static void Persistent(void) {
   MPI_Request_free(&request);
 }
 
-static void MatchedProbe(void) {
+static void MatchedProbe() {
   MPI_Message message;
   if (rank == 0) {
     MPI_Send(WORD, 1, 7, MPI_COMM_WORLD);
@@ -66,16 +66,16 @@ static void MatchedProbe(void) {
   }
 }
 
-static void SendReceive(void) {
+static void SendReceive() {
   MPI_Sendrecv_replace(WORD, 1 - rank, 8, 1 - rank, 8, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
 }
 
-static void Barrier(void) { MPI_Barrier(backwards); }
-static void Broadcast(void) { MPI_Bcast(WORD, 0, MPI_COMM_WORLD); }
-static void Gather(void) { MPI_Gather(WORD, words, 1, MPI_INT, 1, MPI_COMM_WORLD); }
-static void Scan(void) { MPI_Scan(&word, words, 1, MPI_INT, MPI_BOR, MPI_COMM_WORLD); }
+static void Barrier() { MPI_Barrier(backwards); }
+static void Broadcast() { MPI_Bcast(WORD, 0, MPI_COMM_WORLD); }
+static void Gather() { MPI_Gather(WORD, words, 1, MPI_INT, 1, MPI_COMM_WORLD); }
+static void Scan() { MPI_Scan(&word, words, 1, MPI_INT, MPI_BOR, MPI_COMM_WORLD); }
 
-static void Nonblocking(void) {
+static void Nonblocking() {
   MPI_Request request;
   MPI_Iallreduce(MPI_IN_PLACE, WORD, MPI_BOR, MPI_COMM_WORLD, &request);
   for (int done = 0; !done;) MPI_Test(&request, &done, MPI_STATUS_IGNORE);

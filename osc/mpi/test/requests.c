@@ -87,7 +87,7 @@ static void TestHostMovesInFence(MPI_Win win) {
   free(buffer);
 }
 
-void TestRequests(void) {
+void TestRequests() {
   int cell = 100 + rank;
   MPI_Aint mine = 0, theirs = 0;
   MPI_Win win;
