@@ -13,6 +13,7 @@
 #include "absl/flags/usage.h"
 #include "absl/flags/usage_config.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
@@ -242,7 +243,7 @@ absl::Status SetSelection(Options& options) {
 absl::StatusOr<Options> ParseOptions(int argc, char** argv) {
   absl::SetProgramUsageMessage("grades one-sided communication; see docs/conformance.md");
   absl::FlagsUsageConfig usage;
-  usage.contains_help_flags = [](absl::string_view file) { return file.contains("conformance/"); };
+  usage.contains_help_flags = [](absl::string_view file) { return absl::StrContains(file, "conformance/"); };
   usage.version_string = [] { return "osc_conformance " OSC_VERSION "\n"; };
   absl::SetFlagsUsageConfig(usage);
   if (const std::vector<char*> rest = absl::ParseCommandLine(argc, argv); rest.size() > 1) {
