@@ -243,7 +243,9 @@ absl::Status SetSelection(Options& options) {
 absl::StatusOr<Options> ParseOptions(int argc, char** argv) {
   absl::SetProgramUsageMessage("grades one-sided communication; see docs/conformance.md");
   absl::FlagsUsageConfig usage;
-  usage.contains_help_flags = [](absl::string_view file) { return absl::StrContains(file, "conformance/"); };
+  usage.contains_help_flags = [](absl::string_view file) {
+    return absl::StrContains(file, "conformance/");
+  };
   usage.version_string = [] { return "osc_conformance " OSC_VERSION "\n"; };
   absl::SetFlagsUsageConfig(usage);
   if (const std::vector<char*> rest = absl::ParseCommandLine(argc, argv); rest.size() > 1) {
