@@ -104,16 +104,28 @@ stage_mypy() {
 }
 
 stage_tidy() {
-  need_debian_packages clang-tidy-22
+  need_debian_packages clang-22 clang-tidy-22
   need_test_packages
   check tidy
 }
 
+# Usage: tidy_files SUFFIX [OPTION]...
+tidy_files() {
+  sed -n "/\\.$1\$/p" "$scratch/sources" |
+    xargs -r -d '\n' -n 1 -P "$(nproc)" clang-tidy-22 --quiet -p "$scratch" "${@:2}"
+}
+
 tidy() {
+  # Parsing these for each file would take half the time. The files' options differ harmlessly.
+  printf '#include <%s>\n' algorithm atomic chrono condition_variable filesystem map memory thread \
+    absl/container/flat_hash_map.h absl/status/statusor.h absl/strings/str_cat.h >"$scratch/common.h"
   # The build makes the generated headers.
   tools/bazelw build -- "${targets[@]}" &&
     python3 tools/compile_commands.py "$scratch" "${targets[@]}" >"$scratch/sources" &&
-    xargs -d '\n' -n 1 -P "$(nproc)" clang-tidy-22 --quiet -p "$scratch" <"$scratch/sources"
+    clang++-22 -std=c++23 -O2 -DNDEBUG -w -fpch-instantiate-templates -x c++-header \
+      "$scratch/common.h" -o "$scratch/common.pch" &&
+    tidy_files c &&
+    tidy_files cc --extra-arg={-include-pch,"$scratch/common.pch",-Xclang,-fno-validate-pch}
 }
 
 run_stages() {
