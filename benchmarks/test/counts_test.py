@@ -1,6 +1,6 @@
 """Guards speed by what the origin executes, which load does not change.
 
-`osc_bench --counts` prints the figures. A budget is about a third above its figure with GCC 12, and
+`osc_bench --counts` prints the figures. A budget is about a third above its figure with GCC 16, and
 covers one call with its synchronization and the benchmark's loop.
 """
 
@@ -12,17 +12,17 @@ from running import measure
 
 # For each workload, the instructions of the drop-in and of the typed interface.
 BUDGETS = {
-    "put/8": (180, 50),
-    "sum/8": (220, 70),
-    "put/64": (210, 150),
-    "sum/64": (430, 370),
-    "atomic/fetch_add": (190, 80),
-    "atomic/compare_swap": (280, 80),
-    "request/put": (270, 600),
-    "column/put": (920, 700),
-    "sync/flush_all": (250, 210),
-    "sync/lock": (320, 180),
-    "sync/lock_all": (400, 360),
+    "put/8": (170, 50),
+    "sum/8": (210, 60),
+    "put/64": (210, 130),
+    "sum/64": (420, 340),
+    "atomic/fetch_add": (180, 70),
+    "atomic/compare_swap": (270, 70),
+    "request/put": (270, 510),
+    "column/put": (820, 560),
+    "sync/flush_all": (220, 180),
+    "sync/lock": (290, 160),
+    "sync/lock_all": (350, 310),
 }
 
 
