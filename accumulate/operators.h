@@ -4,7 +4,6 @@
 #pragma once
 
 #include <array>
-#include <bit>
 #include <complex>
 #include <cstddef>
 #include <cstdint>
@@ -85,25 +84,13 @@ template <Op kOp, typename Pair>
   }
 }
 
-// -value, in a form that the optimiser cannot see through. GCC 12 fuses a product's alternating
-// subtraction and addition with the multiplications, even under -ffp-contract=off.
-template <typename T>
-[[gnu::always_inline]] inline T Negated(T value) {
-  if constexpr (sizeof(T) > sizeof(uint64_t)) {
-    return -value;
-  } else {
-    using Bits = std::conditional_t<sizeof(T) == sizeof(uint32_t), uint32_t, uint64_t>;
-    return std::bit_cast<T>(std::bit_cast<Bits>(value) ^ std::bit_cast<Bits>(-T{0}));
-  }
-}
-
 template <Op kOp, typename Part>
 [[gnu::always_inline]] inline void CombineComplex(std::byte* target, const std::byte* source) {
   const auto a = Load<Part>(target);
   const auto b = Load<Part>(target + sizeof(Part));
   const auto c = Load<Part>(source);
   const auto d = Load<Part>(source + sizeof(Part));
-  Store(target, kOp == Op::kSum ? a + c : a * c + Negated(b) * d);
+  Store(target, kOp == Op::kSum ? a + c : a * c - b * d);
   Store(target + sizeof(Part), kOp == Op::kSum ? b + d : a * d + b * c);
 }
 

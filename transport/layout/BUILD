@@ -15,9 +15,6 @@ osc_cc_library(
         "shape.h",
     ],
     copts = [
-        # GCC 12 misreads the union in absl::InlinedVector.
-        "-Wno-maybe-uninitialized",
-        "-Wno-unknown-warning-option",
         # A wide load of two fields that were just stored stalls for longer than a small copy takes.
         "-fno-tree-slp-vectorize",
     ],

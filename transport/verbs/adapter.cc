@@ -32,7 +32,7 @@ uint8_t AckTimeout(const ibv_device_attr& device, const Adapter::Timers& timers)
   if (device.vendor_id == kSoftRoceVendor) resend = std::chrono::seconds(1);
   if (timers.resend) resend = *timers.resend;
   const auto units = resend.count() / 4096;
-  return static_cast<uint8_t>(std::min<uint64_t>(std::bit_width(static_cast<uint64_t>(units)), 31));
+  return static_cast<uint8_t>(std::min(std::bit_width(static_cast<uint64_t>(units)), 31));
 }
 
 // On Ethernet the kernel looks up the peer's link address, and gives up at the first lost packet.
