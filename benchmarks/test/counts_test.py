@@ -6,6 +6,7 @@ covers one call with its synchronization and the benchmark's loop.
 
 import platform
 import unittest
+from pathlib import Path
 
 from results import Results
 from running import measure
@@ -24,6 +25,9 @@ BUDGETS = {
     "sync/lock": (290, 160),
     "sync/lock_all": (350, 310),
 }
+# Clang 22 takes up to 1.8x GCC's instructions for the shortest calls.
+if b"clang version" in Path("benchmarks/worker/osc_worker").read_bytes():
+    BUDGETS |= {"put/8": (170, 70), "put/64": (210, 210), "atomic/compare_swap": (270, 130)}
 
 
 def counts(measured: Results, role: str) -> dict[str, dict[str, float]]:
