@@ -12,13 +12,14 @@ cp "$checkout"/packaging/package_user/* "$checkout"/examples/*.{c,cc} "$work"
 cd "$work"
 
 prefix=$work/elsewhere/osc
+toolchain=$(dirname "$(command -v c++)"):$(dirname "$(command -v cmake)")
 drop_root=()
 if ((EUID == 0)); then
   chown -R nobody "$work"
   drop_root=(setpriv --reuid=nobody --regid="$(id -g nobody)" --clear-groups)
 fi
 user() {
-  "${drop_root[@]}" env -i HOME="$work" TMPDIR="$work" PATH="$prefix/bin:/usr/bin:/bin" \
+  "${drop_root[@]}" env -i HOME="$work" TMPDIR="$work" PATH="$prefix/bin:$toolchain:/usr/bin:/bin" \
     PKG_CONFIG_PATH="$prefix/lib/pkgconfig" OMPI_MCA_btl_tcp_if_include=lo \
     OMPI_MCA_oob_tcp_if_include=lo UCX_NET_DEVICES=lo "$@"
 }

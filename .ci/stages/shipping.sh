@@ -48,5 +48,5 @@ stage_newer_libraries() {
   local prefix=$build_cache/newer-libraries
   need_conda_package "libprotobuf libabseil gtest gmock libhwy" "$prefix" bin/protoc
   bazel_test --platform_suffix=newer --repo_env=PKG_CONFIG_PATH="$prefix/lib/pkgconfig" \
-    --action_env=PATH="$prefix/bin:/usr/bin:/bin" --linkopt=-Wl,-rpath,"$prefix/lib"
+    --action_env=PATH="$prefix/bin:$PATH" --linkopt=-Wl,-rpath,"$prefix/lib"
 }
