@@ -32,8 +32,9 @@ STAND_INS = {
     "protobuf": {"protobuf": ["protobuf"]},
 }
 
-# Debian's Abseil includes a header that C++20 removed, and of which GCC warns.
-_SHADOWS = {"abseil-cpp": {"ciso646": "#include <version>\n"}}
+# Debian's Abseil includes a header that C++20 removed, and of which GCC warns. It also expects
+# other headers to bring in <cstdint>.
+_SHADOWS = {"abseil-cpp": {"ciso646": "#include <cstdint>\n#include <version>\n"}}
 
 def system_repositories(name = None):
     """Declares the repositories. Bazel looks for a library only when a target needs it.

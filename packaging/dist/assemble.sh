@@ -26,8 +26,8 @@ add_abseil_headers() (
   cd "$1"
   find -L absl \( -name '*.h' -o -name '*.inc' \) \
     -exec cp -L --parents --no-preserve=mode -t "$prefix/include/osc" {} +
-  # C++20 removed the header, and GCC warns of it.
-  sed -i 's/<ciso646>/<version>/' "$prefix/include/osc/absl/base/options.h"
+  # As in tools/extensions.bzl.
+  sed -i 's/#include <ciso646>/#include <cstdint>\n#include <version>/' "$prefix/include/osc/absl/base/options.h"
 )
 
 # The headers that osc/osc.h reaches, and all of Abseil's, since its types are in the API.
